@@ -4,7 +4,8 @@ from skimbal import plot
 from skimbal._compare.run import compare
 from skimbal._fisher.discriminant import FisherDiscriminant
 from skimbal._mlp.classifiers import FocalMLPClassifier, WeightedMLPClassifier
-from skimbal._threshold import ThresholdTuner, tune_threshold
+from skimbal._threshold.logged import tune_threshold
+from skimbal._threshold.tuner import ThresholdTuner
 
 __all__ = [
     "FisherDiscriminant",

@@ -8,10 +8,10 @@ from sklearn import metrics
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from skimbal._threshold import ThresholdTuner
-from skimbal._threshold._metrics import ALL_CLASS_METRICS, POSITIVE_CLASS_METRICS
-from skimbal._threshold._rows import take
-from skimbal._threshold._scores import response_method_of
+from skimbal._threshold.metrics import ALL_CLASS_METRICS, POSITIVE_CLASS_METRICS
+from skimbal._threshold.rows import take
+from skimbal._threshold.scores import response_method_of
+from skimbal._threshold.tuner import ThresholdTuner
 
 
 class Task(NamedTuple):

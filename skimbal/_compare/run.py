@@ -15,7 +15,7 @@ from tqdm import tqdm
 from skimbal._compare.fold import Task, score_fold
 from skimbal._compare.strategies import default_strategies
 from skimbal._compare.table import HEADINGS, Comparison
-from skimbal._threshold._scores import positive_class, response_method_of
+from skimbal._threshold.scores import positive_class, response_method_of
 from skimbal._validation import check_choice, encode_labels
 
 

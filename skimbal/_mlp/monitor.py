@@ -10,7 +10,7 @@ from skimbal._mlp.network import Layers, forward, members
 from skimbal._mlp.rows import Rows
 from skimbal._mlp.sampling import sample
 from skimbal._threads import row_blocks
-from skimbal._threshold._curve import threshold_curve
+from skimbal._threshold.curve import threshold_curve
 
 MAX_VALIDATION_ROWS = 100_000
 

@@ -14,7 +14,7 @@ from skimbal._mlp.rows import Rows
 from skimbal._mlp.sampling import Schedule
 from skimbal._mlp.stopping import Checkpoint, EarlyStopping
 from skimbal._threads import single_threaded_blas
-from skimbal._threshold._scores import default_positive
+from skimbal._threshold.scores import default_positive
 
 if TYPE_CHECKING:
     from skimbal._mlp.engine import Engine

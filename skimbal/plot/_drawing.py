@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from skimbal._threshold._curve import Curve
+from skimbal._threshold.curve import Curve
 
 RESOLUTION = 1000  # about the width of a plot in pixels
 GUIDE = {"color": "0.25", "linestyle": "--", "linewidth": 1}

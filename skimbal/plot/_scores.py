@@ -6,14 +6,14 @@ import numpy as np
 from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
-from skimbal._threshold import ThresholdTuner
-from skimbal._threshold._curve import Curve, threshold_curve
-from skimbal._threshold._scores import (
+from skimbal._threshold.curve import Curve, threshold_curve
+from skimbal._threshold.scores import (
     finite_scores,
     model_scores,
     positive_class,
     response_method_of,
 )
+from skimbal._threshold.tuner import ThresholdTuner
 from skimbal._validation import check_weights, encode_labels
 
 

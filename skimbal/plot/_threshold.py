@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from skimbal._threshold._curve import Curve
+from skimbal._threshold.curve import Curve
 from skimbal.plot._drawing import GUIDE, axes_or_new, named, point_at, score_range, thin
 from skimbal.plot._scores import labels_and_curve, score_rows, tuning_curve
 

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import get_scorer, get_scorer_names
 
-from skimbal._threshold._limits import LIMITS, check_limits, describe
-from skimbal._threshold._metrics import (
+from skimbal._threshold.limits import LIMITS, check_limits, describe
+from skimbal._threshold.metrics import (
     ALL_CLASS_METRICS,
     POSITIVE_CLASS_METRICS,
     cost_metric,
 )
-from skimbal._threshold._objective import CountObjective, Objective, ScorerObjective
-from skimbal._threshold._rows import all_rows
+from skimbal._threshold.objective import CountObjective, Objective, ScorerObjective
+from skimbal._threshold.rows import all_rows
 from skimbal._validation import check_number
 
 OPTIONS = ("scoring", "costs", *LIMITS, "confidence")

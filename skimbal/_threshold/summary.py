@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from scipy.stats import beta
 
-from skimbal._threshold._goal import Goal
-from skimbal._threshold._limits import describe
-from skimbal._threshold._rows import Scored
-from skimbal._threshold._scores import decide
+from skimbal._threshold.goal import Goal
+from skimbal._threshold.limits import describe
+from skimbal._threshold.rows import Scored
+from skimbal._threshold.scores import decide
 
 
 def summarise(goal: Goal, method: str, threshold: Any, scored: Scored | None) -> str:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skimbal._threshold._metrics import ratio
+from skimbal._threshold.metrics import ratio
 
 Curve = dict[str, np.ndarray]
 

@@ -13,8 +13,8 @@ from sklearn.model_selection import (
 )
 from sklearn.utils import check_consistent_length
 
-from skimbal._threshold._goal import Goal
-from skimbal._threshold._rows import check_class_sizes, take
+from skimbal._threshold.goal import Goal
+from skimbal._threshold.rows import check_class_sizes, take
 from skimbal._validation import check_number
 
 Splits = list[tuple[np.ndarray, np.ndarray]]

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.special import expit, logit
 
-from skimbal._threshold._curve import Curve
+from skimbal._threshold.curve import Curve
 
 # The smoothing looks this many widths to either side, at this many steps a width.
 _REACH, _STEPS = 8, 10

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from skimbal._threshold._curve import Curve
-from skimbal._threshold._guarantees import certify_precision, most_errors, rows_needed
+from skimbal._threshold.curve import Curve
+from skimbal._threshold.guarantees import certify_precision, most_errors, rows_needed
 from skimbal._validation import check_number
 
 LIMITS = ("min_precision", "min_recall", "max_fpr", "max_alert_rate")

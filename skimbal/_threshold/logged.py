@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch, check_array
 
-from skimbal._threshold._goal import check_trade_off, make_goal
-from skimbal._threshold._rows import all_rows
-from skimbal._threshold._scores import finite_scores, log_probabilities, positive_class
-from skimbal._threshold._search import check_evidence, search
+from skimbal._threshold.goal import check_trade_off, make_goal
+from skimbal._threshold.rows import all_rows
+from skimbal._threshold.scores import finite_scores, log_probabilities, positive_class
+from skimbal._threshold.search import check_evidence, search
 from skimbal._validation import check_weights, encode_labels
 
 

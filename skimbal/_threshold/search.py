@@ -4,14 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skimbal._threshold._choice import steady_best, threshold_at
-from skimbal._threshold._curve import Curve, threshold_curve
-from skimbal._threshold._goal import Goal
-from skimbal._threshold._limits import check_certifiable, explain_unmet, meets_limits
-from skimbal._threshold._objective import ScorerObjective
-from skimbal._threshold._offsets import search_offsets
-from skimbal._threshold._rows import Scored, check_class_sizes, each_fold
-from skimbal._threshold._scores import decide
+from skimbal._threshold.choice import steady_best, threshold_at
+from skimbal._threshold.curve import Curve, threshold_curve
+from skimbal._threshold.goal import Goal
+from skimbal._threshold.limits import check_certifiable, explain_unmet, meets_limits
+from skimbal._threshold.objective import ScorerObjective
+from skimbal._threshold.offsets import search_offsets
+from skimbal._threshold.rows import Scored, check_class_sizes, each_fold
+from skimbal._threshold.scores import decide
 
 
 class Rule(NamedTuple):

@@ -12,31 +12,31 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skimbal._base import Classifier
-from skimbal._threshold._goal import (
+from skimbal._threshold.goal import (
     OPTIONS,
     Goal,
     check_threshold,
     check_trade_off,
     make_goal,
 )
-from skimbal._threshold._routing import make_router, route_fit, route_score
-from skimbal._threshold._rows import Scored, all_rows, take
-from skimbal._threshold._scores import (
+from skimbal._threshold.routing import make_router, route_fit, route_score
+from skimbal._threshold.rows import Scored, all_rows, take
+from skimbal._threshold.scores import (
     model_scores,
     positive_class,
     response_method_of,
     shift,
 )
-from skimbal._threshold._search import (
+from skimbal._threshold.search import (
     Rule,
     check_evidence,
     fold_thresholds,
     score_of,
     search,
 )
-from skimbal._threshold._splits import check_single_model, check_unsplit, make_splits
-from skimbal._threshold._summary import summarise
-from skimbal._threshold._training import Trainer
+from skimbal._threshold.splits import check_single_model, check_unsplit, make_splits
+from skimbal._threshold.summary import summarise
+from skimbal._threshold.training import Trainer
 from skimbal._validation import check_weights, encode_labels
 
 

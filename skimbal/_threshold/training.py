@@ -10,9 +10,9 @@ from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_memory
 
-from skimbal._threshold._rows import take, take_params
-from skimbal._threshold._scores import model_scores
-from skimbal._threshold._splits import Splits
+from skimbal._threshold.rows import take, take_params
+from skimbal._threshold.scores import model_scores
+from skimbal._threshold.splits import Splits
 
 # Enough rows to compare two models' scales, and a bound on the cost of scoring them.
 _MAX_REFERENCE_ROWS = 50_000

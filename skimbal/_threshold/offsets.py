@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from skimbal._threshold._choice import steady_best
-from skimbal._threshold._curve import threshold_curve
-from skimbal._threshold._goal import Goal
-from skimbal._threshold._rows import Scored
+from skimbal._threshold.choice import steady_best
+from skimbal._threshold.curve import threshold_curve
+from skimbal._threshold.goal import Goal
+from skimbal._threshold.rows import Scored
 
 _SWEEPS = 3
 _MAX_CANDIDATES = 1000

@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import UndefinedMetricWarning
 
-from skimbal._threshold._metrics import Counts, Metric
-from skimbal._threshold._rows import Scored, take, take_params
+from skimbal._threshold.metrics import Counts, Metric
+from skimbal._threshold.rows import Scored, take, take_params
 
 # Gives the class codes that the i-th of a sequence of rules predicts.
 Predict = Callable[[int], np.ndarray]
