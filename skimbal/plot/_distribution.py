@@ -1,9 +1,11 @@
 """A histogram of each class's scores."""
 
+from math import isclose
 from typing import Any, Self
 
 import numpy as np
 
+from skimbal._validation import check_number
 from skimbal.plot._drawing import GUIDE, axes_or_new, score_range
 from skimbal.plot._scores import labels_and_curve, score_rows
 
@@ -181,8 +183,10 @@ class ScoreDistributionDisplay:
         ScoreDistributionDisplay
             The display, already drawn.
         """
-        labels, curve = labels_and_curve(y_true, y_score, sample_weight, pos_label)
-        edges = np.histogram_bin_edges([], bins, score_range(curve, threshold))
+        labels, curve = labels_and_curve(
+            y_true, y_score, threshold, sample_weight, pos_label
+        )
+        edges = _bin_edges(bins, *map(float, score_range(curve, threshold)))
         scores = curve["threshold"][1:].clip(edges[0], edges[-1])
         counts = [
             np.histogram(scores, edges, weights=np.diff(curve[flagged]))[0]
@@ -190,3 +194,11 @@ class ScoreDistributionDisplay:
         ]
         display = cls(np.array(counts), edges, labels=labels, threshold=threshold)
         return display.plot(ax, **kwargs)
+
+
+def _bin_edges(bins: Any, low: float, high: float) -> np.ndarray:
+    if np.ndim(bins) == 0:
+        check_number("bins", bins, "[1, inf)", integer=True)
+    # Scores that differ by no more than rounding leave no room for bins.
+    margin = max(0.5, abs(low) / 1e6) if isclose(low, high, rel_tol=1e-12) else 0
+    return np.histogram_bin_edges([], bins, (low - margin, high + margin))

@@ -23,6 +23,15 @@ def axes_or_new(ax: Any, n_axes: int = 1, **figure_options: Any) -> Any:
     return plt.subplots(1, n_axes, layout="constrained", **figure_options)[1]
 
 
+def unaliased(kwargs: dict[str, Any], *, scatter: bool = False) -> dict[str, Any]:
+    """Spell out short names such as `ls`, which would clash with a default style."""
+    from matplotlib.cbook import normalize_kwargs
+    from matplotlib.collections import Collection
+    from matplotlib.lines import Line2D
+
+    return normalize_kwargs(kwargs, Collection if scatter else Line2D)
+
+
 def named(name: str | None, label: str) -> str:
     """Put a model's name, if it has one, before a legend's label."""
     return label if name is None else f"{name}: {label}"

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from skimbal._fisher.blocks import AS_IT_IS, project
 from skimbal._fisher.discriminant import FisherDiscriminant
 from skimbal._validation import check_number, encode_labels
-from skimbal.plot._drawing import GUIDE, axes_or_new
+from skimbal.plot._drawing import GUIDE, axes_or_new, unaliased
 
 
 class FisherDisplay:
@@ -88,11 +88,13 @@ class FisherDisplay:
         """
         ax = axes_or_new(ax)
         self.ax_, self.figure_, self.scatters_ = ax, ax.figure, []
+        # Markers such as "x" are all edge.
+        dots = {"s": 12, "alpha": 0.6, "linewidth": 1 if "marker" in kwargs else 0}
+        dots |= unaliased(kwargs, scatter=True)
         for label, points in self.points.items():
             # Rarer classes go on top.
             style = {"label": label, "zorder": 1 + 1 / (1 + len(points))}
-            style |= {"s": 12, "alpha": 0.6, "linewidths": 0}
-            self.scatters_.append(ax.scatter(*points.T, **style | kwargs))
+            self.scatters_.append(ax.scatter(*points.T, **style | dots))
         self._draw_boundaries()
         if self.direction is not None:
             self._draw_direction(self.direction)

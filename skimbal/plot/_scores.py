@@ -14,7 +14,7 @@ from skimbal._threshold.scores import (
     response_method_of,
 )
 from skimbal._threshold.tuner import ThresholdTuner
-from skimbal._validation import check_weights, encode_labels
+from skimbal._validation import check_number, check_weights, encode_labels
 
 
 def score_rows(
@@ -23,8 +23,8 @@ def score_rows(
     """Return the `y_score`, `pos_label` and `threshold` that stand for a classifier."""
     if X is None or y is None:
         raise ValueError(
-            "Pass both X and y, preferably test rows. Only a ThresholdTuner can be "
-            "drawn with neither, from its held-out scores."
+            "Pass both X and y, preferably test rows. Only a ThresholdTuner, such as "
+            "a search's best_estimator_, can be drawn with neither."
         )
     check_is_fitted(estimator)
     classes, codes = encode_labels(y, estimator.classes_)
@@ -44,27 +44,30 @@ def score_rows(
     }
 
 
-def tuning_curve(
-    estimator: Any, X: Any, y: Any, pos_label: Any, response_method: str
-) -> Curve | None:
-    """Return a tuner's own curve if it is given no rows to score; otherwise None."""
-    if not (isinstance(estimator, ThresholdTuner) and X is None and y is None):
-        return None
-    check_is_fitted(estimator)
-    _require_two(estimator.classes_)
-    _check_tuner_options(estimator, pos_label, response_method)
-    if estimator.curve_ is None:
+def check_tuning_curve(
+    tuner: Any, sample_weight: Any, pos_label: Any, response_method: str
+) -> None:
+    """Require a tuner to have a curve of its own, which the options leave as it is."""
+    check_is_fitted(tuner)
+    _require_two(tuner.classes_)
+    _check_tuner_options(tuner, pos_label, response_method)
+    if tuner.curve_ is None:
         raise ValueError(
-            f"With threshold={estimator.threshold!r} the tuner held no rows out, so it "
+            f"With threshold={tuner.threshold!r} the tuner held no rows out, so it "
             "has no curve of its own. Pass X and y."
         )
-    return estimator.curve_
+    if sample_weight is not None:
+        raise ValueError(
+            "sample_weight needs X and y. The tuner's own curve already has the "
+            "weights that it was tuned with."
+        )
 
 
 def labels_and_curve(
-    y_true: Any, y_score: Any, sample_weight: Any, pos_label: Any
+    y_true: Any, y_score: Any, threshold: Any, sample_weight: Any, pos_label: Any
 ) -> tuple[list, Curve]:
     """Return the negative and the positive label, and the curve of logged scores."""
+    check_number("threshold", threshold, "[-inf, inf]", also=[None])
     classes, codes = encode_labels(y_true)
     _require_two(classes)
     if np.ndim(y_score) != 1:
@@ -77,7 +80,14 @@ def labels_and_curve(
     positive = positive_class(classes, codes, pos_label)
     labels = classes.tolist() if positive else classes.tolist()[::-1]
     weights = check_weights(sample_weight, len(codes))
-    return labels, threshold_curve(codes == positive, scores, weights)
+    curve = threshold_curve(codes == positive, scores, weights)
+    for label, flagged in zip(labels, ["fp", "tp"], strict=True):
+        if not curve[flagged][-1]:
+            raise ValueError(
+                f"sample_weight is zero in every row of class {label!r}. This plot "
+                "needs some weight on both classes."
+            )
+    return labels, curve
 
 
 def _require_two(classes: np.ndarray) -> None:

@@ -5,11 +5,19 @@ from typing import Any, Self
 import numpy as np
 
 from skimbal._threshold.curve import Curve
-from skimbal.plot._drawing import GUIDE, axes_or_new, named, point_at, score_range, thin
-from skimbal.plot._scores import labels_and_curve, score_rows, tuning_curve
+from skimbal.plot._curve import CurveDisplay
+from skimbal.plot._drawing import (
+    GUIDE,
+    axes_or_new,
+    named,
+    point_at,
+    score_range,
+    thin,
+    unaliased,
+)
 
 
-class ThresholdDisplay:
+class ThresholdDisplay(CurveDisplay):
     """Precision and recall against the threshold, with the chosen one marked.
 
     The axis leaves out scores far beyond the bulk of both classes.
@@ -50,9 +58,13 @@ class ThresholdDisplay:
         threshold: float | None = None,
         fold_thresholds: Any = None,
     ) -> None:
-        self.curve = curve
-        self.threshold = threshold
+        super().__init__(curve, threshold=threshold)
         self.fold_thresholds = fold_thresholds
+
+    @classmethod
+    def _from_tuner(cls, tuner: Any) -> Self:
+        folds = tuner.fold_thresholds_
+        return cls(tuner.curve_, threshold=tuner.threshold_, fold_thresholds=folds)
 
     def plot(self, ax: Any = None, *, name: str | None = None, **kwargs: Any) -> Self:
         """Draw the display.
@@ -80,8 +92,9 @@ class ThresholdDisplay:
         first = np.count_nonzero(curve["threshold"] >= high) - 1
         shown = slice(first, np.count_nonzero(curve["threshold"] > low) + 1)
         thresholds = curve["threshold"][shown].clip(low, high)
+        steps = {"drawstyle": "steps-post", "marker": "." if low == high else None}
         for rate in ["precision", "recall"]:
-            style = {"label": named(name, rate), "drawstyle": "steps-post"} | kwargs
+            style = steps | {"label": named(name, rate)} | unaliased(kwargs)
             self.lines_ += ax.plot(thresholds, curve[rate][shown], **style)
         if self.threshold is not None:
             self._mark(self.threshold, name)
@@ -105,92 +118,3 @@ class ThresholdDisplay:
             label = named(name, f"range over {len(thresholds)} folds")
             span = thresholds.min(), thresholds.max()
             self.ax_.axvspan(*span, color="0.5", alpha=0.15, linewidth=0, label=label)
-
-    @classmethod
-    def from_estimator(
-        cls,
-        estimator: Any,
-        X: Any = None,
-        y: Any = None,
-        *,
-        sample_weight: Any = None,
-        pos_label: Any = None,
-        response_method: str = "auto",
-        ax: Any = None,
-        **kwargs: Any,
-    ) -> Self:
-        """Draw a fitted classifier.
-
-        Parameters
-        ----------
-        estimator : classifier
-            A fitted classifier of two classes. A :class:`~skimbal.ThresholdTuner`
-            is drawn in the scores of its inner model, with its threshold marked.
-        X : array-like of shape (n_samples, n_features), default=None
-            Rows to score, preferably test rows. A tuner needs none: it is then drawn
-            from the held-out scores that it was tuned on.
-        y : array-like of shape (n_samples,), default=None
-            The labels of `X`.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Row weights.
-        pos_label : label, default=None
-            The positive class; by default as in :class:`~skimbal.ThresholdTuner`.
-        response_method : {"auto", "predict_proba", "decision_function"}, default="auto"
-            The source of the scores; "auto" prefers probabilities.
-        ax : matplotlib Axes, default=None
-            Where to draw; by default in a new figure.
-        **kwargs : dict
-            Passed to :meth:`plot`.
-
-        Returns
-        -------
-        ThresholdDisplay
-            The display, already drawn.
-        """
-        if curve := tuning_curve(estimator, X, y, pos_label, response_method):
-            threshold, folds = estimator.threshold_, estimator.fold_thresholds_
-            display = cls(curve, threshold=threshold, fold_thresholds=folds)
-            return display.plot(ax, **kwargs)
-        scored = score_rows(estimator, X, y, pos_label, response_method)
-        return cls.from_predictions(
-            y, sample_weight=sample_weight, ax=ax, **scored, **kwargs
-        )
-
-    @classmethod
-    def from_predictions(
-        cls,
-        y_true: Any,
-        y_score: Any,
-        *,
-        threshold: float | None = None,
-        sample_weight: Any = None,
-        pos_label: Any = None,
-        ax: Any = None,
-        **kwargs: Any,
-    ) -> Self:
-        """Draw logged scores.
-
-        Parameters
-        ----------
-        y_true : array-like of shape (n_samples,)
-            Labels of two classes.
-        y_score : array-like of shape (n_samples,)
-            Scores, higher for the positive class.
-        threshold : float, default=None
-            A threshold to mark.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Row weights.
-        pos_label : label, default=None
-            The positive class; by default as in :class:`~skimbal.ThresholdTuner`.
-        ax : matplotlib Axes, default=None
-            Where to draw; by default in a new figure.
-        **kwargs : dict
-            Passed to :meth:`plot`.
-
-        Returns
-        -------
-        ThresholdDisplay
-            The display, already drawn.
-        """
-        _, curve = labels_and_curve(y_true, y_score, sample_weight, pos_label)
-        return cls(curve, threshold=threshold).plot(ax, **kwargs)

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from skimbal._validation import check_choice
-from skimbal.plot._drawing import axes_or_new, named
+from skimbal.plot._drawing import axes_or_new, named, unaliased
 
 
 class TrainingDisplay:
@@ -85,7 +85,7 @@ class TrainingDisplay:
         self.ax_, self.figure_ = axes, axes[0].figure
         self.lines_: dict[str, Any] = {}
         for panel, metric in zip(axes, metrics, strict=True):
-            self._draw(panel, metric, name, kwargs)
+            self._draw(panel, metric, name, unaliased(kwargs))
         axes[0].legend(loc="best", fontsize="small")
         return self
 

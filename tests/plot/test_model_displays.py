@@ -76,6 +76,22 @@ def test_one_metric_on_given_axes():
         TrainingDisplay(HISTORY).plot(metrics=["f1"])
 
 
+def test_short_style_names_replace_the_defaults():
+    for line in TrainingDisplay(HISTORY).plot(c="red", ls=":").lines_.values():
+        assert (line.get_color(), line.get_linestyle()) == ("red", ":")
+
+
+@pytest.mark.parametrize(
+    ("style", "width"),
+    [({"lw": 2}, 2), ({"linewidths": 2, "c": "red"}, 2), ({"marker": "x"}, 1)],
+)
+def test_points_take_an_edge(style, width):
+    display = FisherDisplay.from_estimator(
+        FisherDiscriminant().fit(X, y), X, y, **style
+    )
+    assert_array_equal(display.scatters_[0].get_linewidth(), width)
+
+
 def test_other_models_are_refused():
     model = Perceptron().fit(X, y)
     with pytest.raises(

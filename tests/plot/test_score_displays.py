@@ -46,12 +46,19 @@ def test_threshold_lines_equal_the_metrics(weights):
             )
 
 
-def test_gains_line_equals_counting():
-    flagged = np.unique(SCORES)[::-1, None] <= SCORES
-    expected = np.c_[flagged.mean(axis=1), flagged[:, y == 1].mean(axis=1)]
-    assert_allclose(
-        GainsDisplay.from_predictions(y, SCORES).line_.get_xydata(), expected
-    )
+@pytest.mark.parametrize("scores", [SCORES, SCORES > 0, 0 * SCORES])
+def test_gains_line_equals_counting_with_ties_in_random_order(scores):
+    display = GainsDisplay.from_predictions(y, scores)
+    chance = [y[scores == score].mean() for score in np.sort(scores)[::-1]]
+    flagged, found = display.line_.get_data()
+    as_drawn = np.interp(np.log(np.arange(2, 301) / 300), np.log(flagged), found)
+    assert_allclose(as_drawn, np.cumsum(chance)[1:] / y.sum(), atol=1e-3)
+
+
+def test_a_second_model_does_not_crop_the_first():
+    ax = GainsDisplay.from_predictions(y, X[:, 0]).ax_
+    limits = ax.get_xlim()
+    assert GainsDisplay.from_predictions(y, SCORES > 0, ax=ax).ax_.get_xlim() == limits
 
 
 @pytest.mark.parametrize("normalize", [False, True])
@@ -124,6 +131,31 @@ def test_constant_scores_are_drawn(display, threshold):
     assert y.sum() in drawn(result)
 
 
+def test_a_single_threshold_is_visible_and_takes_short_style_names():
+    line = ThresholdDisplay.from_predictions(y, 0 * SCORES, ds="default").lines_[0]
+    assert_allclose(line.get_xydata(), [[0, y.mean()]])
+    assert (line.get_marker(), line.get_drawstyle()) == (".", "default")
+
+
+@pytest.mark.parametrize("score", [np.float32(1), np.float64(1), np.float64(1e17)])
+def test_scores_that_differ_by_rounding_are_counted(score):
+    scores = np.where(y, score, np.nextafter(score, 0))
+    display = ScoreDistributionDisplay.from_predictions(y, scores)
+    assert_array_equal(display.counts.sum(axis=1), np.bincount(y))
+
+
+def test_a_rule_for_bins_is_refused():
+    with pytest.raises(ValueError, match="bins must be an integer"):
+        ScoreDistributionDisplay.from_predictions(y, SCORES, bins="auto")
+
+
+@pytest.mark.parametrize("display", CURVES)
+def test_weights_need_rows(display):
+    tuner = ThresholdTuner(FisherDiscriminant()).fit(X, y)
+    with pytest.raises(ValueError, match="sample_weight needs X and y"):
+        display.from_estimator(tuner, sample_weight=WEIGHTS)
+
+
 @every_display
 def test_bad_input_is_named(display):
     iris, tuner = load_iris(return_X_y=True), ThresholdTuner(FisherDiscriminant())
@@ -141,6 +173,11 @@ def test_bad_input_is_named(display):
         display.from_predictions([0, 1], [0.1, np.nan])
     with pytest.raises(ValueError, match="inconsistent numbers"):
         display.from_predictions(y, SCORES[1:])
+    with pytest.raises(ValueError, match="zero in every row of class 'fraud'"):
+        display.from_predictions(LABELS, SCORES, sample_weight=1 - y)
+    for threshold in ["auto", np.nan]:
+        with pytest.raises(ValueError, match="threshold must be a number"):
+            display.from_predictions(y, SCORES, threshold=threshold)
     assert not plt.get_fignums()
 
 
