@@ -12,7 +12,12 @@ from sklearn.datasets import make_classification
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LinearRegression, Perceptron
 from sklearn.metrics import average_precision_score, make_scorer
-from sklearn.model_selection import StratifiedKFold, TimeSeriesSplit, cross_validate
+from sklearn.model_selection import (
+    LeaveOneGroupOut,
+    StratifiedKFold,
+    TimeSeriesSplit,
+    cross_validate,
+)
 
 from skimbal import FisherDiscriminant, ThresholdTuner, compare
 from skimbal._compare import strategies
@@ -96,6 +101,27 @@ def test_groups_stay_whole_in_the_folds_and_the_tuning(spy):
         assert_array_equal(np.unique(rows[:, 0], return_counts=True)[1], 10)
 
 
+def test_few_groups_mean_fewer_tuning_folds():
+    options = {"groups": np.arange(400) % 4, "cv": LeaveOneGroupOut()}
+    tuner = ThresholdTuner(FisherDiscriminant(), cv=3)
+    params = {"groups": options["groups"]}
+    expected = cross_validate(tuner, X, y, params=params, scoring="f1", **options)
+    scores = compare(X, y, FISHER, **options).scores
+    assert_allclose(scores["Fisher, tuned"]["f1"], expected["test_score"])
+
+
+def test_no_cv_means_five_stratified_folds():
+    rows = X[np.argsort(y)], np.sort(y), FISHER
+    assert_same(compare(*rows, cv=None), compare(*rows, cv=5))
+
+
+@pytest.mark.parametrize("random_state", [None, np.random.RandomState(0)])
+def test_strategies_share_their_tuning_folds(spy, random_state):
+    model, fits = spy
+    compare(X, y, {"One": model, "Other": model}, random_state=random_state)
+    assert len({rows.tobytes() for rows in fits}) == len(fits) / 2
+
+
 def test_a_tuner_is_scored_as_it_is_on_any_splitter():
     tuner, cv = ThresholdTuner(FisherDiscriminant(), min_recall=0.9), TimeSeriesSplit(2)
     scores = compare(X, y, {"Goal": tuner}, cv=cv).scores
@@ -140,6 +166,12 @@ def test_verbose_shows_a_bar(capsys):
         ({"estimators": {"line": LinearRegression()}}, "a name and a classifier"),
         ({"estimators": FISHER | {"Fisher, tuned": Perceptron()}}, "is reserved"),
         ({"y": np.arange(400) < 3}, "Class True has 3 rows, with as few as 2 to train"),
+        ({"cv": []}, "cv gave no split"),
+        (
+            {"cv": list(FOLDS.split(X, y)), "groups": np.arange(400) % 9},
+            "ignores groups",
+        ),
+        ({"cv": 2, "groups": np.arange(400) % 2}, "trains on 1 group"),
         ({"y": y[1:]}, "inconsistent numbers of samples"),
         ({"pos_label": "fraud"}, "not among the classes"),
         ({"tune": "f1"}, "tune must be True or False"),

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
-from sklearn.utils import indexable
+from sklearn.utils import check_random_state, indexable
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm import tqdm
 
@@ -50,13 +50,14 @@ def compare(
     cv : int, splitter or iterable of splits, default=3
         An integer means that many shuffled, stratified folds.
     groups : array-like of shape (n_samples,), default=None
-        Rows of one group stay together, in the folds and in the tuning.
+        Rows of one group stay together, in the folds and in the tuning. A `cv` that
+        divides a group is refused.
     pos_label : label, default=None
         The class to score; by default as in :class:`ThresholdTuner`.
     n_jobs : int, default=None
         Number of strategies and folds to run at once, through joblib.
     random_state : int, RandomState instance or None, default=0
-        Seeds the folds and the default strategies.
+        Seeds the folds, the tuning and the default strategies.
     verbose : bool, default=False
         Whether to show a progress bar.
 
@@ -83,9 +84,15 @@ def compare(
     X, codes, groups = indexable(X, codes, groups)
     y, positive = classes[codes], positive_class(classes, codes, pos_label)
     pos_label = None if positive is None else classes.tolist()[positive]
-    splits = list(_splitter(cv, groups, random_state).split(X, y, groups))
+    splits = _splits(cv, X, y, groups, random_state)
     rarest = _rarest_training_class(splits, classes, codes)
     n_tuning_folds = min(5, rarest)
+    if groups is not None:
+        n_groups = _fewest_training_groups(splits, np.ravel(groups), tune)
+        n_tuning_folds = min(n_tuning_folds, max(n_groups, 2))
+    if not isinstance(random_state, Integral):
+        # One seed gives every strategy the same tuning folds, whatever n_jobs is.
+        random_state = check_random_state(random_state).randint(2**31 - 1)
     if estimators is None:
         fewest = rarest * (n_tuning_folds - 1) // n_tuning_folds
         estimators = default_strategies(X, fewest, random_state)
@@ -117,11 +124,32 @@ def _by_strategy(folds: Iterable[dict]) -> dict[str, dict[str, np.ndarray]]:
     }
 
 
-def _splitter(cv: Any, groups: Any, random_state: Any) -> Any:
-    if not isinstance(cv, Integral):
-        return check_cv(cv, classifier=True)
-    folds = StratifiedKFold if groups is None else StratifiedGroupKFold
-    return folds(cv, shuffle=True, random_state=random_state)
+def _splits(cv: Any, X: Any, y: np.ndarray, groups: Any, random_state: Any) -> list:
+    if isinstance(cv, Integral | None):
+        folds = StratifiedKFold if groups is None else StratifiedGroupKFold
+        cv = folds(5 if cv is None else cv, shuffle=True, random_state=random_state)
+    if splits := list(check_cv(cv).split(X, y, groups)):
+        return splits
+    raise ValueError("cv gave no split. Pass a splitter or a list, not a generator.")
+
+
+def _fewest_training_groups(splits: list, groups: np.ndarray, tune: bool) -> int:
+    """Return the fewest groups that a fold trains on, after checking every fold."""
+    sizes = []
+    for train, test in splits:
+        seen = set(groups[train].tolist())
+        if shared := seen.intersection(groups[test].tolist()):
+            raise ValueError(
+                f"cv ignores groups: it trains and tests on group {min(shared)!r}. "
+                "Pass a number, or a splitter such as StratifiedGroupKFold."
+            )
+        sizes.append(len(seen))
+    if tune and min(sizes) < 2:
+        raise ValueError(
+            "A fold trains on 1 group, but tuning needs at least 2. Change cv, or pass "
+            "tune=False."
+        )
+    return min(sizes)
 
 
 def _rarest_training_class(splits: list, classes: np.ndarray, codes: np.ndarray) -> int:
