@@ -22,7 +22,8 @@ class FocalLoss(keras.losses.Loss):
 
     The model has one output for two classes, or one output for each class. Targets are
     integers, or one-hot rows, which may be smoothed. A label that is out of range
-    gives a loss of NaN.
+    gives a loss of NaN. Several outputs compete as in a softmax, so this is not a loss
+    for multilabel targets.
 
     Parameters
     ----------

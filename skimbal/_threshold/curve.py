@@ -35,6 +35,11 @@ def threshold_curve(
     }
 
 
+def spread(n_rules: int, at_most: int) -> np.ndarray:
+    """Pick positions along a curve: every one at the top, then ever fewer."""
+    return np.unique(np.geomspace(1, n_rules, at_most).round().astype(int)) - 1
+
+
 def _count_rows(is_positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, ...]:
     """Count by sorting values alone, which is many times faster than an argsort."""
     ascending = np.sort(scores)

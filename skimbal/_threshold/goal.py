@@ -87,7 +87,7 @@ def _named_metric(name: str, positive: int | None) -> Any:
 
 
 def _scorer(scoring: Any) -> Any:
-    if callable(scoring) and "y_pred" in signature(scoring).parameters:
+    if callable(scoring) and {"y_pred", "y_score"} & {*signature(scoring).parameters}:
         raise ValueError(
             f"scoring={scoring!r} is a metric, not a scorer. Wrap it in "
             "sklearn.metrics.make_scorer."

@@ -56,8 +56,10 @@ def _neg_negative_likelihood_ratio(counts: Counts, k: int) -> np.ndarray:
 
 
 def _macro(of_class: Callable, counts: Counts) -> np.ndarray:
-    present = np.flatnonzero(_actual(counts))
-    return reduce(np.add, (of_class(counts, k) for k in present)) / len(present)
+    """Average over the classes that occur or are predicted, as scikit-learn does."""
+    actual = _actual(counts)
+    size = sum(1 if n else _predicted(counts, k) > 0 for k, n in enumerate(actual))
+    return reduce(np.add, (of_class(counts, k) for k in np.flatnonzero(actual))) / size
 
 
 def _weighted(of_class: Callable, counts: Counts) -> np.ndarray:
@@ -69,8 +71,17 @@ def _accuracy(counts: Counts) -> np.ndarray:
     return sum(row[k] for k, row in enumerate(counts)) / _actual(counts).sum()
 
 
+def _recalls(counts: Counts) -> list[np.ndarray]:
+    return [_recall(counts, k) for k, n in enumerate(_actual(counts)) if n]
+
+
+def _balanced_accuracy(counts: Counts) -> np.ndarray:
+    recalls = _recalls(counts)
+    return reduce(np.add, recalls) / len(recalls)
+
+
 def _g_mean(counts: Counts) -> np.ndarray:
-    recalls = [_recall(counts, k) for k, n in enumerate(_actual(counts)) if n]
+    recalls = _recalls(counts)
     return reduce(np.multiply, recalls) ** (1 / len(recalls))
 
 
@@ -97,7 +108,7 @@ POSITIVE_CLASS_METRICS: dict[str, Callable[..., np.ndarray]] = {
 }
 ALL_CLASS_METRICS: dict[str, Metric] = {
     "accuracy": _accuracy,
-    "balanced_accuracy": partial(_macro, _recall),
+    "balanced_accuracy": _balanced_accuracy,
     "g_mean": _g_mean,
     "matthews_corrcoef": _matthews_corrcoef,
     **{f"{name}_macro": partial(_macro, f) for name, f in _AVERAGED.items()},

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import UndefinedMetricWarning
 
+from skimbal._threshold.curve import spread
 from skimbal._threshold.metrics import Counts, Metric
 from skimbal._threshold.rows import Scored, take, take_params
 
@@ -53,8 +54,8 @@ class ScorerObjective:
     def of_rules(self, scored: Scored, counts: Counts, predict: Predict) -> np.ndarray:
         """Judge a spread of the rules and more near the best; interpolate the rest."""
         judge, n_rules = self._judge(scored), len(counts[0][0])
-        coarse = np.geomspace(1, n_rules, _CALLS_PER_PASS).round().astype(int) - 1
-        known = {rule: judge(predict(rule)) for rule in np.unique(coarse)}
+        coarse = spread(n_rules, _CALLS_PER_PASS)
+        known = {rule: judge(predict(rule)) for rule in coarse}
         best = max(known, key=known.__getitem__)
         start = coarse[coarse < best].max(initial=0)
         stop = coarse[coarse > best].min(initial=n_rules - 1)
@@ -74,7 +75,7 @@ class ScorerObjective:
         X, y = take(self.X, scored["rows"]), self.classes[scored["codes"]]
         params = take_params(self.params, scored["rows"], self.n_rows)
         if scored["weights"] is not None:
-            params["sample_weight"] = scored["weights"]
+            params.setdefault("sample_weight", scored["weights"])
 
         def judge(predicted: np.ndarray) -> float:
             # Rules that never predict some class are among the candidates.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from skimbal._threshold.choice import steady_best
-from skimbal._threshold.curve import threshold_curve
+from skimbal._threshold.curve import spread, threshold_curve
 from skimbal._threshold.goal import Goal
 from skimbal._threshold.rows import Scored
 
@@ -36,7 +36,7 @@ def _best_offset(goal: Goal, scored: Scored, offsets: np.ndarray, code: int) -> 
     leads = scored["scores"][:, code] - others.max(axis=1)
 
     full = threshold_curve(scored["codes"] == code, leads, scored["weights"])
-    kept = _spread(len(full["threshold"]))
+    kept = spread(len(full["threshold"]), _MAX_CANDIDATES)
     curve = {name: values[kept] for name, values in full.items()}
     thresholds = curve["threshold"]
     counts = _counts(
@@ -50,12 +50,6 @@ def _best_offset(goal: Goal, scored: Scored, offsets: np.ndarray, code: int) -> 
     bounds = np.concatenate([[distinct[0] + 2], distinct, [distinct[-1] - 2]])
     index = kept[steady_best(curve)]
     return bounds[index : index + 2].mean()
-
-
-def _spread(n_rules: int) -> np.ndarray:
-    """Pick a bounded number of rules: every one at the top, then ever fewer."""
-    positions = np.geomspace(1, n_rules, _MAX_CANDIDATES).round().astype(int)
-    return np.unique(positions) - 1
 
 
 def _counts(

@@ -29,7 +29,9 @@ def make_router(tuner: Any) -> MetadataRouter:
     )
 
 
-def route_fit(tuner: Any, weights: Any, params: Params) -> tuple[Params, Params]:
+def route_fit(
+    tuner: Any, weights: Any, groups: Any, params: Params
+) -> tuple[Params, Params]:
     """Return the keyword arguments of the estimator's `fit` and of the scorer."""
     estimator = tuner.estimator
     frozen = isinstance(estimator, FrozenEstimator)
@@ -46,9 +48,12 @@ def route_fit(tuner: Any, weights: Any, params: Params) -> tuple[Params, Params]
 
     if weighted:
         params = {**params, "sample_weight": weights}
+    if groups is not None and (
+        _asks(estimator, "fit", "groups") or _asks(tuner.scoring, "score", "groups")
+    ):
+        params = {**params, "groups": groups}
     routed = process_routing(tuner, "fit", **params)
-    request = get_routing_for_object(estimator)
-    if weighted and not request.consumes("fit", ["sample_weight"]):
+    if weighted and not _asks(estimator, "fit", "sample_weight"):
         raise _unweighted(estimator)
     return dict(routed.estimator.fit), dict(routed.scorer.score)
 
@@ -65,6 +70,10 @@ def route_score(tuner: Any, params: Params) -> Params:
     return {}
 
 
+def _asks(consumer: Any, method: str, name: str) -> bool:
+    return bool(get_routing_for_object(consumer).consumes(method, [name]))
+
+
 def _weight_name(estimator: Any) -> str:
     """Return the argument that takes weights to the classifier, without routing."""
     if isinstance(estimator, Pipeline):
@@ -79,7 +88,7 @@ def _weight_name(estimator: Any) -> str:
 
 def _unweighted(estimator: Any) -> ValueError:
     return ValueError(
-        f"{type(estimator).__name__} does not take sample_weight in fit. To weight "
-        "only the tuning, fit without it, then call retune(X, y, sample_weight=...) on "
-        "other rows."
+        f"{type(estimator).__name__} does not take sample_weight in fit or, with "
+        "metadata routing, does not request it. To weight only the tuning, fit without "
+        "it, then call retune(X, y, sample_weight=...) on other rows."
     )

@@ -67,8 +67,20 @@ def response_method_of(model: Any, response_method: str = "auto") -> str:
             return name
     raise ValueError(
         f"{type(model).__name__} has no {' or '.join(wanted)}. Pass a classifier that "
-        "has, or change response_method."
+        "has, or change response_method. A StackingClassifier has neither until its "
+        "final_estimator is set."
     )
+
+
+def check_one_score_a_class(model: Any) -> None:
+    """Refuse margins of pairs of classes, which the shape does not give away."""
+    while hasattr(model, "steps"):
+        model = model.steps[-1][1]
+    if getattr(model, "decision_function_shape", None) == "ovo":
+        raise ValueError(
+            "decision_function_shape='ovo' scores pairs of classes, but offsets need "
+            "one score a class. Use decision_function_shape='ovr'."
+        )
 
 
 def model_scores(model: Any, X: Any, method: str, positive: int | None) -> np.ndarray:

@@ -84,12 +84,16 @@ def _scored_curve(goal: Goal, scored: Scored) -> Curve:
 def _choose(goal: Goal, curve: Curve) -> int | None:
     """Return the steady peak if the limits allow it, else the best that they allow."""
     allowed = meets_limits(curve, goal.limits, goal.confidence)
-    if allowed[peak := steady_best(curve)]:
-        return peak
-    candidates = np.flatnonzero(allowed)
-    if len(candidates) == 0:
+    if not allowed.any():
         return None
-    return int(candidates[curve["score"][candidates].argmax()])
+    scores, fp, best = curve["score"], curve["fp"], steady_best(curve)
+    if not allowed[best]:
+        best = int(np.where(allowed, scores, -np.inf).argmax())
+    # A precision of 1 ties many rules: take the positives that cost no false alarm.
+    free = slice(best, fp.searchsorted(fp[best], side="right"))
+    return best + int(
+        np.flatnonzero(allowed[free] & (scores[free] == scores[best]))[-1]
+    )
 
 
 def score_of(goal: Goal, scored: Scored, threshold: Any) -> float:

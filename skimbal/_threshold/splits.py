@@ -55,6 +55,11 @@ def make_splits(
         check_class_sizes(goal.classes, codes[train], take(weights, train), "training")
         if groups is not None:
             _check_apart(np.asarray(groups), train, test)
+        if goal.confidence is not None and len(np.setdiff1d(test, train)) < len(test):
+            raise ValueError(
+                f"confidence={goal.confidence} needs distinct held-out rows that are "
+                "not trained on, but cv repeats some. Use cv='auto' or a fraction."
+            )
     return splits
 
 

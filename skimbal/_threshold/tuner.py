@@ -22,6 +22,7 @@ from skimbal._threshold.goal import (
 from skimbal._threshold.routing import make_router, route_fit, route_score
 from skimbal._threshold.rows import Scored, all_rows, take
 from skimbal._threshold.scores import (
+    check_one_score_a_class,
     model_scores,
     positive_class,
     response_method_of,
@@ -214,7 +215,8 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier):
         sample_weight : array-like of shape (n_samples,), default=None
             The weight of each row, in the estimator's fit and in the counts.
         groups : array-like of shape (n_samples,), default=None
-            The folds keep the rows of one group together.
+            The folds keep the rows of one group together. With metadata routing, the
+            groups also reach an estimator or a scorer that requests them.
         **params : dict
             For the estimator's ``fit`` and, with metadata routing, for the scorer.
 
@@ -231,10 +233,12 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier):
         classes, codes = encode_labels(y, self.estimator.classes_ if frozen else None)
         weights = check_weights(sample_weight, len(codes))
         positive = positive_class(classes, codes, self.pos_label)
-        fit_params, score_params = route_fit(self, weights, params)
+        fit_params, score_params = route_fit(self, weights, groups, params)
         goal = make_goal(vars(self), classes, positive, X, score_params, len(codes))
         fixed = check_threshold(self.threshold, goal, method)
         check_trade_off(goal, codes, weights)
+        if positive is None and method == "decision_function":
+            check_one_score_a_class(self.estimator)
 
         model, scored = self.estimator, None
         if not frozen:

@@ -7,8 +7,9 @@ import pytest
 from imblearn.metrics import geometric_mean_score
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics
+from sklearn.linear_model import LogisticRegression
 
-from skimbal import tune_threshold
+from skimbal import ThresholdTuner, tune_threshold
 
 LABEL_METRICS = {
     "accuracy": metrics.accuracy_score,
@@ -75,6 +76,19 @@ def test_metrics_of_all_classes_equal_scikit_learns(name, n_classes):
         predicted = (np.log(proba) - rule.threshold).argmax(axis=1)
     expected = LABEL_METRICS[name](y, predicted, sample_weight=weights)
     assert rule.score == pytest.approx(expected)
+
+
+@pytest.mark.filterwarnings("ignore:y_pred contains classes not in y_true")
+@pytest.mark.parametrize("name", sorted(LABEL_METRICS.keys() - {"g_mean"}))
+def test_score_equals_scikit_learns_on_rows_that_lack_a_class(three_classes, name):
+    X, y = three_classes
+    tuner = ThresholdTuner(LogisticRegression(), cv=0.5).fit(X, y)
+    tuner.set_params(scoring=name)
+    predicted = tuner.predict(X)
+    assert (predicted[y < 2] == 2).any()
+    for rows in [y < 2, (y < 2) & (predicted < 2)]:
+        expected = LABEL_METRICS[name](y[rows], predicted[rows])
+        assert tuner.score(X[rows], y[rows]) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("pos_label", [0, 1])

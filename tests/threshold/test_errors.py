@@ -5,7 +5,9 @@ import pytest
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import f1_score, make_scorer, recall_score
+from sklearn.metrics import f1_score, make_scorer, recall_score, roc_auc_score
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC
 
 from skimbal import ThresholdTuner, tune_threshold
 
@@ -23,6 +25,7 @@ GUARANTEE = {"min_recall": 0.8, "confidence": 0.9}
         ({"scoring": "neg_log_loss"}, "no threshold changes"),
         ({"scoring": "f2"}, "scoring must be.*'f2'"),
         ({"scoring": f1_score}, "make_scorer"),
+        ({"scoring": roc_auc_score}, "is a metric, not a scorer"),
         ({"scoring": "recall"}, "Flagging every row"),
         ({"scoring": "recall", "min_recall": 0.5}, "Flagging every row"),
         ({"scoring": make_scorer(recall_score)}, "Flagging every row"),
@@ -39,6 +42,8 @@ GUARANTEE = {"min_recall": 0.8, "confidence": 0.9}
         ({"min_recall": 1, "confidence": 0.9}, r"in \(0, 1\)"),
         ({"min_recall": 0.99, "confidence": 0.9}, "at least 230 held-out positives"),
         ({**GUARANTEE, "cv": 3}, "3 folds score 3 others"),
+        ({**GUARANTEE, "cv": [(range(600), range(500, 1000))]}, "cv repeats some"),
+        ({**GUARANTEE, "cv": [(range(500), [*range(500, 1000)] * 2)]}, "repeats some"),
         ({"cv": 1}, "cv must be an integer"),
         ({"cv": 1.5}, "cv must be a number"),
         ({"cv": "prefit"}, "FrozenEstimator"),
@@ -147,3 +152,11 @@ def test_logged_scores_must_match_the_labels(data):
         tune_threshold(y, X[1:, 0])
     with pytest.raises(ValueError, match=r"got shape \(1000, 3\)"):
         tune_threshold(y, X)
+
+
+def test_margins_of_pairs_are_not_taken_for_those_of_classes(data, three_classes):
+    model = make_pipeline(SVC(decision_function_shape="ovo"))
+    ThresholdTuner(model, cv=0.5).fit(*data)
+    for estimator in [model, FrozenEstimator(model.fit(*three_classes))]:
+        with pytest.raises(ValueError, match="scores pairs of classes"):
+            ThresholdTuner(estimator).fit(*three_classes)

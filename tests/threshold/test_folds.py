@@ -12,8 +12,9 @@ from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import make_scorer
+from sklearn.metrics import f1_score, make_scorer
 from sklearn.model_selection import (
+    GridSearchCV,
     GroupKFold,
     KFold,
     ShuffleSplit,
@@ -132,6 +133,32 @@ def test_an_outer_loop_routes_groups_and_weights_in(data, spy, fits, routing):
     cross_validate(tuner, X, y, cv=GroupKFold(2), params=params, error_score="raise")
     for fit in fits:
         assert set(np.unique(fit["sample_weight"], return_counts=True)[1]) == {50}
+
+
+@pytest.mark.parametrize("threshold", ["auto", 0.5])
+def test_groups_reach_a_search_inside(data, spy, fits, routing, threshold):
+    X, y = data
+    X[:, 2] = groups = np.arange(len(y)) % 20
+    search = GridSearchCV(spy, {}, scoring="roc_auc", cv=GroupKFold(2))
+    ThresholdTuner(search, threshold=threshold).fit(X, y, groups=groups)
+    assert min(len(fit["X"]) for fit in fits) <= 500
+    for fit in fits:
+        assert set(np.unique(fit["X"][:, 2], return_counts=True)[1]) == {50}
+
+
+def test_a_scorer_gets_groups_and_weights_of_its_own(data, spy, routing):
+    def some_groups(y_true, y_pred, groups, sample_weight):
+        return f1_score(y_true, y_pred, sample_weight=sample_weight * (groups < 15))
+
+    X, y = data
+    groups, stake = np.arange(len(y)) % 20, np.exp(X[:, 2])
+    scorer = make_scorer(some_groups)
+    scorer.set_score_request(groups=True, sample_weight="stake")
+    tuner = ThresholdTuner(
+        spy.set_fit_request(sample_weight=True), scoring=scorer, cv=2
+    ).fit(X, y, np.ones(len(y)), groups=groups, stake=stake)
+    expected = some_groups(y, tuner.predict(X), groups, stake)
+    assert tuner.best_score_ == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("frozen", [False, True])

@@ -101,3 +101,18 @@ def test_a_guarantee_is_about_the_model_that_is_returned(data, spy, fits):
     held_out = ~np.isin(X[:, 0], fit["X"][:, 0])
     rule = tune_threshold(y[held_out], X[held_out, 0], min_recall=0.8, confidence=0.9)
     assert tuner.threshold_ == rule.threshold
+
+
+@pytest.mark.parametrize(
+    ("goal", "found"),
+    [
+        ({"min_recall": 0.01}, 100),
+        ({"min_recall": 0.5}, 100),
+        ({"min_recall": 0.5, "confidence": 0.9}, 100),
+        ({"min_recall": 0.5, "max_alert_rate": 0.08}, 80),
+    ],
+)
+def test_positives_that_cost_no_false_alarm_are_taken(goal, found):
+    scores = np.arange(1000)
+    rule = tune_threshold(scores >= 900, scores, **goal)
+    assert (np.sum(scores >= rule.threshold), rule.score) == (found, 1)
