@@ -26,8 +26,9 @@ def _stderr_held_back() -> Iterator[None]:
 
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 # joblib and Dask give each worker its share of the cores through OMP_NUM_THREADS,
-# which TensorFlow does not read. Zero means all cores.
-os.environ.setdefault("TF_NUM_INTRAOP_THREADS", os.environ.get("OMP_NUM_THREADS", "0"))
+# which TensorFlow does not read. A default set here would pass to the workers.
+if "OMP_NUM_THREADS" in os.environ:
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", os.environ["OMP_NUM_THREADS"])
 
 with _stderr_held_back():
     import tensorflow as tf

@@ -90,3 +90,21 @@ def test_dask_gives_the_local_results(rare):
         trained = client.run(lambda: "tensorflow" in __import__("sys").modules)
     assert list(trained.values()) == [True, True]
     assert_array_equal(remote, results(n_jobs=None))
+
+
+def test_workers_keep_to_their_share_of_cores_after_a_fit_in_the_parent(run_python):
+    printed = run_python("""
+        import os
+        for name in "OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS":
+            os.environ.pop(name, None)
+        from joblib import Parallel, delayed, parallel_config
+        import skimbal._tensorflow
+
+        def n_threads():
+            import os, skimbal._tensorflow
+            return os.environ["TF_NUM_INTRAOP_THREADS"]
+
+        with parallel_config("loky", inner_max_num_threads=1):
+            print(*Parallel(2)([delayed(n_threads)()]))
+    """)
+    assert printed == "1\n"
