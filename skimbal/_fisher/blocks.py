@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 from sklearn.utils import assert_all_finite
 
 from skimbal._threads import map_blocks, row_blocks
@@ -15,6 +15,8 @@ AS_IT_IS: dict[str, Any] = {
     "dtype": [np.dtype(code) for code in "dfe?" + np.typecodes["AllInteger"]],
     "ensure_all_finite": False,
 }
+# With a greater share of non-zero values, a dense product is the quicker.
+MAX_SPARSE_SHARE = 0.05
 
 
 def project(X: Any, matrix: np.ndarray) -> np.ndarray:
@@ -47,19 +49,45 @@ def check_finite(result: np.ndarray, X: Any) -> None:
         )
 
 
-def subtract(block: np.ndarray, row: np.ndarray) -> None:
-    """Subtract a row in place, from 32 at a time, since NumPy is slow on short rows."""
-    n_whole = len(block) // 32 * 32
-    long_rows = block[:n_whole].reshape(-1, 32 * len(row))
-    long_rows -= np.tile(row, 32)
-    block[n_whole:] -= row
-
-
-def take(X: Any, rows: np.ndarray) -> np.ndarray:
-    """Copy rows of X into a C-ordered float64 array."""
+def take(X: Any, rows: np.ndarray) -> Any:
+    """Copy rows of X as float64, into a C-ordered array unless they are very sparse."""
     if issparse(X):
-        block = X[rows].toarray()
-    else:
-        # `take` is the quicker, but would first copy all of X into C order.
-        block = X.take(rows, axis=0) if X.flags.c_contiguous else X[rows]
+        block = csr_array(X[rows], dtype=np.float64)
+        block.sum_duplicates()
+        is_sparse = block.nnz < MAX_SPARSE_SHARE * len(rows) * X.shape[1]
+        return block if is_sparse else block.toarray()
+    # `take` is the quicker, but would first copy all of X into C order.
+    block = X.take(rows, axis=0) if X.flags.c_contiguous else X[rows]
     return np.ascontiguousarray(block, dtype=np.float64)
+
+
+def move_origin(block: Any, span: slice, row: int) -> np.ndarray:
+    """Measure some rows, in place, from a value that each column takes. Return those.
+
+    A constant column is then exactly zero, and a large offset costs no digits. The
+    values are those of `row`, or zero where that keeps a column sparse.
+    """
+    n_rows, n_columns = span.stop - span.start, block.shape[1]
+    if issparse(block):
+        entries = slice(block.indptr[span.start], block.indptr[span.stop])
+        columns = block.indices[entries]
+        is_full = np.bincount(columns, minlength=n_columns) == n_rows
+        origin = block[row : row + 1].toarray()[0] * is_full
+        block.data[entries] -= origin[columns]
+        return origin
+    # NumPy is slow on short rows, so they are taken 32 at a time.
+    origin, split = block[row].copy(), span.stop - n_rows % 32
+    long_rows = block[span.start : split].reshape(-1, 32 * n_columns)
+    long_rows -= np.tile(origin, 32)
+    block[split : span.stop] -= origin
+    return origin
+
+
+def sum_products(block: Any, weights: np.ndarray | None, out: np.ndarray) -> None:
+    """Write the weighted sums of the columns' products. The block is overwritten."""
+    if weights is not None:
+        block *= np.sqrt(weights)[:, np.newaxis]
+    if issparse(block):
+        (block.T @ block).toarray(out=out.T)  # the product is by column
+    else:
+        np.matmul(block.T, block, out=out)

@@ -1,7 +1,7 @@
 """From class means and a shared covariance to log-odds and Fisher's directions."""
 
 import numpy as np
-from scipy.linalg import eigh, svd
+from scipy.linalg import eigh, lapack, svd
 
 # Among standardised columns, a direction with less variance than this has none. It
 # is the square of the `tol` of scikit-learn's LinearDiscriminantAnalysis.
@@ -43,25 +43,41 @@ def whiten(covariance: np.ndarray, offsets: np.ndarray, n_rows: float) -> np.nda
     used = np.flatnonzero(scales)
     if np.count_nonzero(varies) > n_rows - len(offsets):
         offsets = np.where(varies, 0, offsets)
-    variances, axes = eigh(
-        _standardise(covariance, scales).T,
-        driver="evd",
-        overwrite_a=True,
-        check_finite=False,
-    )
+    standardised = _standardise(covariance, scales)
+    axes = _whiten_regular(standardised)
+    if axes is None:
+        axes = _whiten_singular(standardised, offsets[:, used] / scales[used])
     axes /= scales[used, np.newaxis]
+    basis = np.zeros((len(scales), axes.shape[1]))
+    basis[used] = axes
+    return basis
 
+
+def _whiten_regular(covariance: np.ndarray) -> np.ndarray | None:
+    """Return the inverse Cholesky factor, unless some direction may have no variance.
+
+    It takes a fraction of the eigenvectors' time. The sum of its squares is that of the
+    inverse variances, and so bounds the least of them.
+    """
+    factor, failed = lapack.dpotrf(covariance.T)
+    if failed or not factor.size:
+        return None
+    inverse, _ = lapack.dtrtri(factor, overwrite_c=True)
+    return inverse if lapack.dlange("F", inverse) < MIN_VARIANCE**-0.5 else None
+
+
+def _whiten_singular(covariance: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    variances, axes = eigh(
+        covariance.T, driver="evd", overwrite_a=True, check_finite=False
+    )
     n_flat = np.searchsorted(variances, MIN_VARIANCE)
     flat, axes = axes[:, :n_flat], axes[:, n_flat:]
     axes /= np.sqrt(variances[n_flat:])
     if n_flat:
-        separations, turns = _principal_axes(offsets[:, used] @ flat)
+        separations, turns = _principal_axes(offsets @ flat)
         separating = flat @ turns[:, separations > MIN_VARIANCE]
         axes = np.hstack([separating / np.sqrt(MIN_VARIANCE), axes])
-
-    basis = np.zeros((len(scales), axes.shape[1]))
-    basis[used] = axes
-    return basis
+    return axes
 
 
 def discriminant_axes(

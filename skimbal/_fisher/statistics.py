@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import psutil
 
-from skimbal._fisher.blocks import check_finite, subtract, take
+from skimbal._fisher.blocks import check_finite, move_origin, sum_products, take
 from skimbal._threads import map_blocks, row_blocks
 
 WORKING_MATRICES = 5  # the covariance, and the eigensolver's input and workspace
@@ -79,26 +79,21 @@ class ClassStatistics:
         order = codes.astype(np.min_scalar_type(len(self.means))).argsort(kind="stable")
         if weights is not None:
             order = order[weights[order] > 0]
+            weights = weights[order]
         block, offsets = take(X, order), np.zeros_like(new.means)
         counts = np.bincount(codes[order])
-        for code, stop in zip(
-            np.flatnonzero(counts), counts[counts > 0].cumsum(), strict=True
-        ):
-            span = slice(stop - counts[code], stop)
-            rows = block[span]
-            w = np.ones(len(rows)) if weights is None else weights[order[span]]
+        stops = counts.cumsum()
+        for code in np.flatnonzero(counts):
+            span = slice(stops[code] - counts[code], stops[code])
+            w = np.ones(counts[code]) if weights is None else weights[span]
             new.weights[code], new.sizes[code] = w.sum(), np.maximum(w, 1).sum()
-            # Measured from one of its rows, a constant column is exactly zero, and a
-            # large offset costs no digits.
-            new.means[code] = rows[w.argmax()]
-            subtract(rows, new.means[code])
-            offsets[code] = w @ rows / new.weights[code]
-            if weights is not None:
-                rows *= np.sqrt(w)[:, np.newaxis]
+            new.means[code] = move_origin(block, span, span.start + w.argmax())
+            offsets[code] = w @ block[span] / new.weights[code]
             if len(new.scatter) > 1:
-                np.matmul(rows.T, rows, out=new.scatter[code])
+                own = None if weights is None else w
+                sum_products(block[span], own, new.scatter[code])
         if len(new.scatter) == 1:
-            np.matmul(block.T, block, out=new.scatter[0])
+            sum_products(block, weights, new.scatter[0])
         new.means += offsets
         new._add_products(offsets, -new.weights)
         return new

@@ -91,6 +91,20 @@ def test_every_form_of_input_equals_dense_float64(model, convert):
     assert_allclose(model.transform(convert(rows)), model.transform(rows), atol=1e-10)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_very_sparse_rows_equal_dense_ones_despite_an_offset(model, weighted):
+    rng = np.random.default_rng(0)
+    labels = np.tile(y, 20)
+    rare = rng.normal(size=(len(labels), 150)) * (rng.random((len(labels), 150)) < 0.01)
+    rows = np.c_[np.tile(X[:, :2], (20, 1)) + 1e7, np.full(len(labels), 0.1), rare]
+    weights = rng.integers(3, size=len(labels)) if weighted else None
+    expected, given = clone(model).fit(rows, labels, weights), sparse.csr_array(rows)
+    model.fit(given, labels, weights)
+    assert_allclose(model.covariance_, expected.covariance_, atol=1e-8)
+    assert_allclose(model.predict_proba(given), expected.predict_proba(rows), atol=1e-6)
+    assert_array_equal(given.toarray(), rows)
+
+
 def test_a_read_only_memory_map_equals_an_array(model, tmp_path):
     np.save(tmp_path / "X.npy", X)
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
