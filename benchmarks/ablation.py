@@ -10,7 +10,7 @@ from unittest.mock import patch
 from benchmarks._common import data_sets, run_parts
 from benchmarks.quality import evaluate
 from skimbal import FocalMLPClassifier
-from skimbal._mlp import encoding, engine, optimizer, stopping
+from skimbal._mlp import base, binning, engine, optimizer, stopping
 
 
 def adam_state(*args, original=optimizer.initial_state):
@@ -30,8 +30,11 @@ OPTIONS = {
     "dropout=0, weight_decay=0": {"dropout": 0, "weight_decay": 0},
 }
 PATCHES = {
-    "No bins": patch.object(encoding, "MAX_BINS", 1),
-    "No spike flags": patch.object(encoding, "_spikes", lambda *_: []),
+    "No bins": patch.object(binning, "MAX_BINS", 1),
+    "No spike flags": patch.object(binning, "_spikes", lambda *_: []),
+    "No pilot": patch.object(
+        base, "likeness", lambda _, rng, rows: rng.random(len(rows))
+    ),
     "No gates": patch.object(optimizer, "GATE_SPEED", 0.0),
     "AdamW in place of Muon": patch.object(optimizer, "initial_state", adam_state),
     "The epoch with the best loss": patch.object(

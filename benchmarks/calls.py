@@ -1,8 +1,8 @@
 """Every public call on each shape of input, beside the fastest peer that can do it.
 
-Run ``python -m benchmarks.calls [networks] [fisher] [tuner] [others]``. Times are warm.
-Memory is the peak that Python and NumPy allocate, so it leaves out TensorFlow's and
-CatBoost's own. A row is marked where the peer is faster.
+Run ``python -m benchmarks.calls [networks] [same_network] [fisher] [tuner] [others]``.
+Times are warm. Memory is the peak that Python and NumPy allocate, so it leaves out
+TensorFlow's and CatBoost's own. A row is marked where the peer is faster.
 """
 
 import pickle
@@ -22,7 +22,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import TunedThresholdClassifierCV, cross_validate
 from sklearn.neural_network import MLPClassifier
 
-from benchmarks._common import peak_megabytes, run_parts, seconds
+from benchmarks._common import PLAIN_RECIPE, peak_megabytes, run_parts, seconds
 from benchmarks.quality import CatBoost
 from skimbal import (
     FisherDiscriminant,
@@ -96,6 +96,11 @@ def all_calls(data, X, y, ours, peers, methods):
     yield race("pickle", data, partial(round_trip, ours), trips)
 
 
+def race_partial_fit(data, X, y, ours, peer):
+    steps = [partial(m.partial_fit, X, y, classes=[0, 1]) for m in (ours, peer)]
+    return race("partial_fit", data, steps[0], {"MLPClassifier": steps[1]})
+
+
 def networks():
     """The default network beside default CatBoost and MLPClassifier."""
     for data, X, y in inputs():
@@ -107,10 +112,17 @@ def networks():
             data, X, y, FocalMLPClassifier(random_state=0), peers, PREDICTIONS
         )
         ours, peer = FocalMLPClassifier(random_state=0), MLPClassifier(random_state=0)
-        steps = [
-            partial(model.partial_fit, X, y, classes=[0, 1]) for model in (ours, peer)
-        ]
-        yield race("partial_fit", data, steps[0], {"MLPClassifier": steps[1]})
+        yield race_partial_fit(data, X, y, ours, peer)
+
+
+def same_network():
+    """One network of MLPClassifier's shape on the same features, for ten passes."""
+    shape = {"hidden_layer_sizes": (100,), "batch_size": 200, "random_state": 0}
+    options = PLAIN_RECIPE | shape | {"dropout": 0, "max_epochs": 10}
+    for data, X, y in inputs():
+        ours, peer = FocalMLPClassifier(**options), MLPClassifier(max_iter=10, **shape)
+        yield from all_calls(data, X, y, ours, {"MLPClassifier": peer}, PREDICTIONS)
+        yield race_partial_fit(data, X, y, ours, peer)
 
 
 def fisher():
@@ -165,4 +177,4 @@ def others():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, networks, fisher, tuner, others)
+    run_parts(__doc__, networks, same_network, fisher, tuner, others)

@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
-from scipy.special import log_expit, log_softmax, softmax
+from scipy.special import log_softmax, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 # Raise this with any change to an estimator's fitted state, and migrate the older
-# state in `Classifier.__setstate__`.
-FORMAT_VERSION = 1
+# state in that estimator's `_migrate`.
+FORMAT_VERSION = 2
 
 
 class Classifier(ClassifierMixin, BaseEstimator, ABC):
@@ -56,6 +56,10 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
                 f"release reads formats up to {FORMAT_VERSION}. Upgrade skimbal."
             )
         super().__setstate__(state)
+        self._migrate(version)
+
+    def _migrate(self, version: int) -> None:
+        """Bring the state from the format that it was saved in to the current one."""
 
 
 class LogOddsClassifier(Classifier):
@@ -98,5 +102,9 @@ class LogOddsClassifier(Classifier):
         """
         scores = self.decision_function(X)
         if scores.ndim == 1:
-            return log_expit(np.column_stack([-scores, scores]))
+            # As above, SciPy's log_expit is not vectorised.
+            excess = np.log1p(np.exp(-np.abs(scores)))
+            return np.column_stack(
+                [np.minimum(s, 0) - excess for s in (-scores, scores)]
+            )
         return log_softmax(scores, axis=1)

@@ -11,7 +11,7 @@ from threadpoolctl import ThreadpoolController
 
 BLOCK_VALUES = 2**19
 
-_lock, _limit, _n_holders = Lock(), ExitStack(), 0
+_lock, _limit, _n_holders, _n_threads = Lock(), ExitStack(), 0, 1
 
 
 @cache
@@ -20,18 +20,20 @@ def _blas() -> ThreadpoolController:
 
 
 @contextmanager
-def single_threaded_blas() -> Iterator[None]:
+def single_threaded_blas() -> Iterator[int]:
     """Limit BLAS to one thread, until the last of any concurrent callers is done.
 
     Its idle threads spin for a while after each call, which can halve others' speed.
+    Yields the number of threads that it had.
     """
-    global _n_holders
+    global _n_holders, _n_threads
     with _lock:
         if not _n_holders:
+            _n_threads = max((b["num_threads"] for b in _blas().info()), default=1)
             _limit.enter_context(_blas().limit(limits=1))
         _n_holders += 1
     try:
-        yield
+        yield _n_threads
     finally:
         with _lock:
             _n_holders -= 1
@@ -47,8 +49,7 @@ def map_blocks(function: Callable[[Any], Any], blocks: Sequence[Any]) -> Iterato
     if len(blocks) == 1:
         yield function(blocks[0])
         return
-    n_threads = max((blas["num_threads"] for blas in _blas().info()), default=1)
-    with ThreadPoolExecutor(n_threads) as pool, single_threaded_blas():
+    with single_threaded_blas() as n_threads, ThreadPoolExecutor(n_threads) as pool:
         yield from pool.map(function, blocks)
 
 

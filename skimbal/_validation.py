@@ -5,6 +5,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array, csr_matrix
 from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import type_of_target
 
@@ -40,15 +41,15 @@ def check_choice(name: str, value: Any, choices: Collection[str | bool | None]) 
 
 
 def is_plain_array(model: Any, X: Any) -> bool:
-    """Return whether X is an array of floats that a fitted model can take as it is.
+    """Return whether X is a matrix of floats that a fitted model can take as it is.
 
     scikit-learn's checks, which this spares, take longer than scoring a row.
     """
     return (
-        type(X) is np.ndarray
+        type(X) in (np.ndarray, csr_array, csr_matrix)
         and X.shape[1:] == (model.n_features_in_,)
         and X.dtype in (np.float64, np.float32)
-        and X.size > 0
+        and X.shape[0] > 0
         and not hasattr(model, "feature_names_in_")
     )
 

@@ -1,40 +1,39 @@
-"""Fitting and prediction for both perceptrons."""
+"""Fitting for both perceptrons."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import Tags, check_random_state
-from sklearn.utils.validation import validate_data
+from sklearn.utils import check_random_state
 
-from skimbal._base import LogOddsClassifier
-from skimbal._mlp import sampling, table
-from skimbal._mlp.encoding import encode, learn_encoding
+from skimbal._mlp import sampling
+from skimbal._mlp.binning import learn_encoding
+from skimbal._mlp.fitted import FittedMLP
 from skimbal._mlp.losses import best_constant
 from skimbal._mlp.monitor import Validation
-from skimbal._mlp.network import Layers, ensemble_logits, initial_layers
+from skimbal._mlp.network import Layers, initial_layers
+from skimbal._mlp.pilot import likeness
+from skimbal._mlp.projection import make_projection
 from skimbal._mlp.recipe import Recipe, class_weights, make_recipe
 from skimbal._mlp.rows import Rows
 from skimbal._mlp.stopping import Checkpoint
 from skimbal._mlp.training import Training
-from skimbal._threads import map_blocks, row_blocks
 from skimbal._validation import (
     check_classes,
     check_weights,
     encode_chunk_labels,
     encode_labels,
-    is_plain_array,
 )
 
 MIN_FIRST_ROWS = 10
 
 
-class BaseMLP(LogOddsClassifier):
+class BaseMLP(FittedMLP):
     """An ensemble of perceptrons. Subclasses supply the options."""
 
     class_weight: Any
-    encoding: str | None
     early_stopping: str | bool
     prior_correction: bool
     random_state: Any
@@ -92,8 +91,10 @@ class BaseMLP(LogOddsClassifier):
                     data.groups, len(codes), n_members, fraction, rng
                 )
                 validation = Validation(data, held, rng)
+            data.keep_features()
             if recipe.max_epochs is None:
-                schedule = sampling.budget(data.groups, recipe.batch_size, rng)
+                pilot = partial(likeness, data, rng) if recipe.encoded else None
+                schedule = sampling.budget(data.groups, recipe.batch_size, pilot, rng)
             else:
                 schedule = sampling.passes(data.groups, recipe.max_epochs, rng)
             training = self._training(recipe, data, schedule, held, rng)
@@ -155,64 +156,6 @@ class BaseMLP(LogOddsClassifier):
             self._optimizer = training.engine.export()
         return self
 
-    def decision_function(self, X: Any) -> np.ndarray:
-        """Compute the log-odds of the classes, with the focal loss undone.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
-            Rows in the form that `fit` took.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,) or (n_samples, n_classes)
-            With two classes, the log-odds of ``classes_[1]``. With more, each class's
-            log-probability up to a constant for the row.
-        """
-        self._check_fitted()
-        X = self._read(X)
-        gamma, scale, offsets = self._output
-
-        def score(rows: slice) -> np.ndarray:
-            logits = ensemble_logits(
-                self._layers, encode(self._encoding, X[rows]), gamma
-            )
-            # Rounding to single precision hides the order of the double-precision sums,
-            # which varies with the number of rows.
-            return (scale * logits.T + offsets).astype(np.float32)
-
-        n_units, n_features = self._layers[0][0].shape
-        blocks = row_blocks(X.shape[0], max(n_units, min(n_features, 1024)))
-        scores = np.concatenate(list(map_blocks(score, blocks)), dtype=np.float64)
-        return scores[:, 0] if len(offsets) == 1 else scores
-
-    def to_keras(self) -> Any:
-        """Export the encoding, the networks and the calibration as one Keras model.
-
-        Returns
-        -------
-        keras.Model
-            A model of standard layers that maps a float64 array of shape (n_samples,
-            n_features) to the probabilities of `predict_proba`.
-        """
-        self._check_fitted()
-        if self._levels is not None:
-            raise ValueError(
-                "A Keras model takes numbers, but this one was fitted on text or "
-                "category columns. Encode them first, as with OneHotEncoder."
-            )
-        from skimbal._mlp.export import to_keras
-
-        return to_keras(
-            self.n_features_in_, self._encoding, self._layers, *self._output
-        )
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.encoding is not None
-        return tags
-
     @contextmanager
     def _unchanged_on_failure(self) -> Iterator[None]:
         before = vars(self).copy()
@@ -221,16 +164,6 @@ class BaseMLP(LogOddsClassifier):
         except BaseException:
             self.__dict__ = before
             raise
-
-    def _read(self, X: Any, reset: bool = False) -> Any:
-        """Check X against the training columns, or take them from it, and read it."""
-        if reset or not is_plain_array(self, X):
-            X = table.as_table(X)
-            validate_data(self, X, reset=reset, skip_check_array=True)
-        if reset:
-            self._encoded = self.encoding is not None
-            self._levels = table.learn_levels(X) if self._encoded else None
-        return table.read(X, self._levels, encoded=self._encoded)
 
     def _rows(
         self,
@@ -342,6 +275,7 @@ class BaseMLP(LogOddsClassifier):
         history: dict[str, np.ndarray],
     ) -> None:
         self._layers = [(k, bias.astype(np.float64)) for k, bias in layers]
+        self._projection = make_projection(self._encoding, layers[0][0])
         scale, offsets = 1.0, np.zeros(self._layers[-1][1].shape[1])
         self.best_epoch_ = None
         if best is not None:

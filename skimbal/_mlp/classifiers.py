@@ -20,8 +20,8 @@ hidden_layer_sizes : sequence of int, default=(64, 32)
         Rows in each step.
     max_epochs : int or "auto", default="auto"
         Passes over all rows. "auto" is eight epochs whose length grows more slowly
-        than the data, drawn so that rare classes come up often and weighted to undo
-        that.
+        than the data, drawn so that rare classes and the rows that resemble them come
+        up often, and weighted to undo that.
     n_estimators : int, default=5
         Networks that are trained together and averaged.
     encoding : "auto" or None, default="auto"

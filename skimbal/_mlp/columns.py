@@ -25,6 +25,7 @@ def frequent_values(column: nw.Series[Any]) -> list[Any] | None:
     if column.dtype == nw.Object and not is_text and _are_numbers(values):
         return None
     encoder = OneHotEncoder(min_frequency=MIN_LEVEL_ROWS, max_categories=MAX_LEVELS)
+    encoder.set_output(transform="default")
     try:
         counts = np.ravel(encoder.fit_transform(values[:, None]).sum(axis=0))
     except TypeError as error:

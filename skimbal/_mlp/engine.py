@@ -27,7 +27,6 @@ TENSORFLOW = SimpleNamespace(
     reshape=tf.reshape,
     softplus=tf.nn.softplus,
     sum=tf.reduce_sum,
-    transpose=tf.transpose,
 )
 
 BLOCK_VALUES = 2**21
@@ -60,11 +59,11 @@ class Engine:
         saved: tuple[State, int] | None = None,
     ) -> None:
         self._n_features, self._rng = layers[0][0].shape[1], rng
-        width, size = _padded(self._n_features), recipe.batch_size
         state, step = saved or (
-            optimizer.initial_state(layers, width, recipe.encoded),
+            optimizer.initial_state(layers, _padded(self._n_features), recipe.encoded),
             0,
         )
+        width, size = state[0][0].shape[1], recipe.batch_size
         self._state, self._step = tf.nest.map_structure(tf.constant, state), step
 
         n_steps = min(max(BLOCK_VALUES // (size * width), 1), MAX_BLOCK_STEPS)
@@ -125,9 +124,9 @@ class Engine:
 
 
 def _padded(n_features: int) -> int:
-    """Round up to a power of two or, for wide input, to an eighth of the next one."""
+    """Round up to a power of two or, for wide input, to a few steps between two."""
     power = max(16, 1 << (n_features - 1).bit_length())
-    unit = power if power <= 2048 else power // 8
+    unit = min(power, max(256, power // 8))
     return -(-n_features // unit) * unit
 
 
@@ -172,7 +171,7 @@ def _train_block(
         with tf.GradientTape() as tape:
             tape.watch(values)
             layers = optimizer.gated_layers(TENSORFLOW, values)
-            logits = forward(TENSORFLOW, layers, X, drop)
+            logits = forward(TENSORFLOW, layers, layers[0][0] @ tf.transpose(X), drop)
             losses = focal_loss(TENSORFLOW, logits, targets, gamma, axis=1)
             loss = tf.reduce_sum(losses * tf.transpose(weights)) / X.shape[0]
         step = tf.cast(steps_before + i + 1, tf.float32)

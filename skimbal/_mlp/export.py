@@ -21,10 +21,14 @@ def to_keras(
     """Return a model that maps rows of numbers to class probabilities."""
     keras, ops = tf.keras, tf.keras.ops
     h = inputs = keras.Input((n_columns,), dtype="float64")
-    if encoding is not None and encoding["sparse"]:
-        h = scale_sparse(ops, h, encoding["unit"])
-    elif encoding is not None:
-        h = expand(ops, encoding, h)
+    if encoding is not None:
+        parts = []
+        if len(encoding["centre"]):
+            parts.append(expand(ops, encoding, ops.take(h, encoding["dense"], axis=1)))
+        if len(encoding["sparse"]):
+            values = ops.take(h, encoding["sparse"], axis=1)
+            parts.append(scale_sparse(ops, values, encoding["unit"]))
+        h = ops.concatenate(parts, axis=1)
     for i, (kernel, bias) in enumerate(layers):
         layer = keras.layers.EinsumDense(
             "bmi,moi->bmo" if i else "bi,moi->bmo",

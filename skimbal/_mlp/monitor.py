@@ -1,5 +1,6 @@
 """What is measured after an epoch, on the training batches and on held-out rows."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,9 +8,9 @@ import numpy as np
 from skimbal._mlp.losses import focal_loss, one_hot
 from skimbal._mlp.namespace import NUMPY
 from skimbal._mlp.network import Layers, forward, members
+from skimbal._mlp.projection import make_projection, map_products
 from skimbal._mlp.rows import Rows
 from skimbal._mlp.sampling import sample
-from skimbal._threads import row_blocks
 from skimbal._threshold.curve import threshold_curve
 
 MAX_VALIDATION_ROWS = 100_000
@@ -44,15 +45,13 @@ class Validation:
 
     def outputs(self, layers: Layers) -> Outputs:
         """Run the networks on their validation rows."""
-        width = max(self._data.n_dense, len(layers[0][0]) // len(self._parts))
-        logits = [
-            forward(NUMPY, members(layers, which), self._data.features(rows[block]))
-            for which, rows in self._parts
-            for block in row_blocks(len(rows), width)
-        ]
-        return Outputs(
-            np.concatenate(logits, axis=2, dtype=float), self._codes, self._weights
-        )
+        data, logits = self._data, []
+        for which, rows in self._parts:
+            networks = members(layers, which)
+            projection = make_projection(data.encoding, networks[0][0])
+            run = partial(forward, NUMPY, networks)
+            logits.append(map_products(run, projection, data.X, rows))
+        return Outputs(np.concatenate(logits, axis=2), self._codes, self._weights)
 
 
 def measure(

@@ -44,6 +44,5 @@ NUMPY = SimpleNamespace(
     sqrt=np.sqrt,
     sum=np.sum,
     take=np.take,
-    transpose=np.transpose,
     where=np.where,
 )

@@ -12,9 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from skimbal._mlp.losses import undo_focal
-from skimbal._mlp.namespace import NUMPY
-
 Layers = list[tuple[Any, Any]]
 
 
@@ -43,20 +40,17 @@ def members(layers: Layers, which: slice) -> Layers:
 
 
 def forward(
-    xp: Any, layers: Layers, X: Any, drop: Callable[[int, Any], Any] | None = None
+    xp: Any, layers: Layers, product: Any, drop: Callable[[int, Any], Any] | None = None
 ) -> Any:
-    """Return each member's logits. `drop` applies dropout to a hidden layer."""
-    (kernel, bias), *rest = layers
-    h = xp.reshape(kernel @ xp.transpose(X), (*bias.shape[:2], -1))
+    """Return each member's logits, given the first kernel's product with the features.
+
+    `drop` applies dropout to a hidden layer.
+    """
+    (_, bias), *rest = layers
+    h = xp.reshape(product, (*bias.shape[:2], -1))
     h += bias
     for i, (kernel, bias) in enumerate(rest):
         h = xp.relu(h)
         h = kernel @ (h if drop is None else drop(i, h))
         h += bias
     return h
-
-
-def ensemble_logits(layers: Layers, X: Any, gamma: float) -> np.ndarray:
-    """Return the members' mean posterior logits, of shape (outputs, rows)."""
-    logits = forward(NUMPY, layers, X).astype(np.float64, copy=False)
-    return undo_focal(NUMPY, logits, gamma, axis=1).sum(axis=0) / len(logits)

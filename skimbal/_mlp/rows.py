@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skimbal._mlp.encoding import Encoding, encode
+from skimbal._mlp.encoding import Encoding, dense_width, encode
 from skimbal._mlp.sampling import rows_by_class
 from skimbal._threads import row_blocks
 
@@ -25,20 +25,25 @@ class Rows:
 
     def use(self, encoding: Encoding | None) -> None:
         """Set the encoding of the features."""
-        self._encoding = encoding
+        self.encoding = encoding
         first = encode(encoding, self.X[:1])
         self.n_features, self._sparse = first.shape[1], sparse.issparse(first)
-        self.n_dense = 0 if self._sparse else self.n_features
+
+    def keep_features(self) -> None:
+        """Encode all the rows now, if they are few, for the sake of repeated visits."""
         if not self._sparse and len(self.codes) * self.n_features <= MAX_KEPT_VALUES:
             self._kept = self.features(np.arange(len(self.codes)))
 
     def features(self, rows: np.ndarray) -> Any:
-        """Return the features of some rows, in single precision."""
+        """Return the features of some rows."""
         if self._kept is not None:
             return self._kept.take(rows, axis=0)
+        # Encoding makes several arrays of this width, which should all stay in cache.
+        blocks = row_blocks(len(rows), 8 * dense_width(self.encoding, self.X))
+        parts = (encode(self.encoding, self.X[rows[block]]) for block in blocks)
         if self._sparse:
-            return encode(self._encoding, self.X[rows])
+            return sparse.vstack(list(parts), format="csr")
         features = np.empty((len(rows), self.n_features), np.float32)
-        for block in row_blocks(*features.shape):
-            features[block] = encode(self._encoding, self.X[rows[block]])
+        for block, part in zip(blocks, parts, strict=True):
+            features[block] = part
         return features

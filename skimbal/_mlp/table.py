@@ -9,7 +9,11 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.stable.v2.dependencies import is_into_dataframe, is_polars_lazyframe
+from narwhals.stable.v2.dependencies import (
+    is_into_dataframe,
+    is_pandas_dataframe,
+    is_polars_lazyframe,
+)
 from scipy import sparse
 from sklearn.utils import check_array
 
@@ -53,20 +57,29 @@ def learn_levels(X: Any) -> Levels | None:
 
 
 def read(X: Any, levels: Levels | None, *, encoded: bool) -> Any:
-    """Return a table as an array or a CSR matrix, copying only a frame."""
+    """Return a table as an array or a CSR matrix, copying at most a frame."""
     names = None
     if not (isinstance(X, np.ndarray) or sparse.issparse(X)):
-        frame, X = nw.from_native(X, eager_only=True), np.empty(X.shape, order="F")
-        names = frame.columns
-        for j, column in enumerate(frame.iter_columns()):
-            known = None if levels is None else levels[j]
-            X[:, j] = numbers(column) if known is None else positions(column, known)
+        names = nw.from_native(X, eager_only=True).columns
+        X = _read_frame(X, levels)
     elif levels is not None:
         raise ValueError(
             "The model was fitted on a frame with text or category columns, so X must "
             f"be a frame too; got {type(X).__name__}."
         )
     _check_values(X, names, encoded)
+    return X
+
+
+def _read_frame(frame: Any, levels: Levels | None) -> np.ndarray:
+    # pandas takes longer to hand over a column than the networks take to score a row.
+    at_once = levels is None and is_pandas_dataframe(frame)
+    if at_once and all(dtype.kind in "biuf" for dtype in frame.dtypes):
+        return frame.to_numpy(np.float64, na_value=np.nan)
+    X = np.empty(frame.shape, order="F")
+    for j, column in enumerate(nw.from_native(frame, eager_only=True).iter_columns()):
+        known = None if levels is None else levels[j]
+        X[:, j] = numbers(column) if known is None else positions(column, known)
     return X
 
 

@@ -49,8 +49,8 @@ class Training:
         total = self.schedule.n_epochs * self.schedule.rows_per_epoch
         quiet = not self.recipe.verbose
         with tqdm(total=total, unit="row", unit_scale=True, disable=quiet) as bar:
-            for epoch, rows in enumerate(self.schedule.epochs, start=1):
-                record = self._measure(self._train_epoch(rows, bar))
+            for epoch, drawn in enumerate(self.schedule.epochs, start=1):
+                record = self._measure(self._train_epoch(*drawn, bar))
                 records.append(record)
                 if validation is not None:
                     layers = self._layers()
@@ -65,7 +65,7 @@ class Training:
         best = stopping.best(validation) if validation and stop_early else None
         return self._layers() if best is None else best.layers, best, history
 
-    def _train_epoch(self, rows: np.ndarray, bar: Any) -> Outputs:
+    def _train_epoch(self, rows: np.ndarray, factors: np.ndarray, bar: Any) -> Outputs:
         """Train on the rows in order, and return what the first member made of them."""
         size = self.engine.block_rows
         class_weight = self.class_weight / (self.class_weight @ self.totals)
@@ -73,15 +73,13 @@ class Training:
         for start in range(0, len(rows), size):
             block = rows[start : start + size]
             codes = self.data.codes[block]
-            weights = (self.data.weights[block] * self.schedule.correction[codes])[
-                :, None
-            ]
-            in_loss = weights * class_weight[codes, None]
+            weights = self.data.weights[block] * factors[start : start + size]
+            in_loss = (weights * class_weight[codes])[:, None]
             if self.held is not None:
                 in_loss = in_loss * ~self.held[block]
             logits = self.engine.train(self.data.features(block), codes, in_loss)
             mine = slice(None) if self.held is None else ~self.held[block, 0]
-            recent.append((logits[None, :, mine], codes[mine], weights[mine, 0]))
+            recent.append((logits[None, :, mine], codes[mine], weights[mine]))
             bar.update(len(block))
         return Outputs(
             *(np.concatenate(part, axis=-1) for part in zip(*recent, strict=True))

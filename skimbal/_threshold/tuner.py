@@ -1,6 +1,7 @@
 """The estimator that wraps a classifier in a tuned decision rule."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skimbal._base import Classifier
+from skimbal._threshold.curve import Curve, threshold_curve
 from skimbal._threshold.goal import (
     OPTIONS,
     Goal,
@@ -290,6 +292,7 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier):
         self.estimator_, self.response_method_ = model, method
         self.classes_, self.pos_label_ = goal.classes, goal.pos_label
         self._positive, self._scored = goal.positive, scored
+        self._curve_scores = rule.curve and rule.curve["score"]
         return self
 
     def retune(
@@ -440,6 +443,16 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier):
         """
         return make_router(self)
 
+    @cached_property
+    def curve_(self) -> Curve | None:
+        """The held-out counts, rates and objective at each threshold."""
+        # `fit` sets it. Being most of a tuner's size, it is rebuilt, not saved.
+        if self._curve_scores is None or (scored := self._scored) is None:
+            return None
+        is_positive = scored["codes"] == self._positive
+        curve = threshold_curve(is_positive, scored["scores"], scored["weights"])
+        return curve | {"score": self._curve_scores}
+
     @property
     def n_features_in_(self) -> int:
         """The number of features seen in `fit`."""
@@ -453,6 +466,15 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier):
     def _model(self) -> Any:
         self._check_fitted()
         return self.estimator_
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        state.pop("curve_", None)
+        return state
+
+    def _migrate(self, version: int) -> None:
+        if version < 2 and hasattr(self, "estimator_"):
+            self._curve_scores = self.curve_ and self.curve_["score"]
 
     def __sklearn_tags__(self) -> Tags:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)

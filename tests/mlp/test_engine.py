@@ -58,7 +58,7 @@ def test_dropout_keeps_the_mean_logit_and_adds_noise():
     layers = initial_layers((10, 64, 32), 5, np.zeros(1), rng)
     X = np.ones((8192, 10))
     seen = engine.Engine(recipe, layers, 1, rng).train(X, X[:, 0], X[:, :1])
-    hidden = np.maximum(forward(NUMPY, layers[:2], X[:1]), 0)
+    hidden = np.maximum(forward(NUMPY, layers[:2], layers[0][0] @ X[:1].T), 0)
     terms = layers[2][0][0, 0] * hidden[0, :, 0]
     deviation = np.sqrt((terms**2).sum() * 0.3 / 0.7)
     assert seen.mean() == pytest.approx(terms.sum(), abs=0.1 * deviation)

@@ -10,10 +10,13 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn import config_context
 from sklearn.metrics import roc_auc_score
 
 from skimbal import FocalMLPClassifier
 from skimbal._mlp import rows
+from skimbal._mlp.encoding import encode
+from skimbal._mlp.projection import make_projection, map_products
 
 
 def fit(X, y, **options):
@@ -146,6 +149,60 @@ def test_wide_sparse_input_is_never_dense(encoding):
     assert peak < 8 * np.prod(shape) / 10
     assert roc_auc_score(y[15_000:], scores[15_000:]) > 0.99
     assert_allclose(model.decision_function(X[:9].toarray()), scores[:9], atol=1e-4)
+
+
+@pytest.fixture(scope="module")
+def mixed():
+    """Mostly-zero columns beside a year, a count with gaps and a switch."""
+    rng, n = np.random.default_rng(0), 1500
+    words = rng.uniform(size=(n, 300)) * (rng.uniform(size=(n, 300)) < 0.03)
+    year, count = rng.normal(2000, 1, n), rng.choice([0, 1, 2, 3, 4, 5, 6, np.nan], n)
+    X = np.c_[words[:, :100], year, count, count > 3, words[:, 100:]]
+    y = (year > 2001.5) | (words[:, 0] > 0) | (np.isnan(count) & (year > 2000))
+    return X, y, fit(X[:1000], y[:1000])
+
+
+@pytest.mark.parametrize("n_empty", [0, 2000])
+def test_full_columns_among_sparse_ones_are_learned_from(mixed, n_empty):
+    X, y, _ = mixed
+    X = sparse.hstack([X, sparse.csr_array((len(X), n_empty))], "csr")
+    model = fit(X[:1000], y[:1000], hidden_layer_sizes=(16,))
+    assert roc_auc_score(y[1000:], model.decision_function(X[1000:])) > 0.97
+
+
+def test_mostly_zero_columns_give_one_model_in_any_container(mixed):
+    X, y, model = mixed
+    scores, same = model.decision_function(X), sparse.csr_matrix(X)
+    assert_array_equal(fit(same[:1000], y[:1000]).decision_function(same), scores)
+    assert_array_equal([model.decision_function(r)[0] for r in same[:50]], scores[:50])
+    assert_allclose(model.to_keras()(X), model.predict_proba(X), atol=1e-5)
+
+
+def test_the_table_of_ramps_equals_the_product_with_all_features(mixed):
+    X, _, model = mixed
+    X = np.r_[X, 3 * X - 4000 * (X > 1000), -X]
+    features = encode(model._encoding, X)
+    kernel = np.random.default_rng(0).normal(size=(7, features.shape[1]))
+    projection = make_projection(model._encoding, kernel)
+    assert len(projection["table"]["columns"]) == 2
+    product = map_products(np.asarray, projection, X)
+    assert_allclose(product, kernel @ features.T, atol=1e-5)
+
+
+def test_text_is_read_when_transformers_are_set_to_return_frames(table):
+    frame, y, _, model = table
+    with config_context(transform_output="pandas"):
+        scores = fit(frame[:3000], y[:3000]).decision_function(frame)
+    assert_array_equal(scores, model.decision_function(frame))
+
+
+def test_nullable_numbers_are_read_as_floats(rare):
+    X, y = rare[0].round(), rare[1]
+    X[::7, :3], X[:, 2] = np.nan, X[:, 2] > 0
+    types = {0: "Int64", 1: "float32[pyarrow]", 2: "boolean", 3: "int8"}
+    model = fit(X, y)
+    frame = pd.DataFrame(X).astype(types)
+    assert_array_equal(model.decision_function(frame), model.decision_function(X))
 
 
 def test_huge_and_constant_columns_do_no_harm(rare):

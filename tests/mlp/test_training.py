@@ -1,4 +1,5 @@
 import random
+from functools import partial
 
 import numpy as np
 import pytest
@@ -17,7 +18,10 @@ from sklearn.preprocessing import StandardScaler
 
 from skimbal import FocalMLPClassifier, WeightedMLPClassifier
 from skimbal._mlp import sampling
+from skimbal._mlp.binning import learn_encoding
 from skimbal._mlp.engine import Engine
+from skimbal._mlp.pilot import likeness
+from skimbal._mlp.rows import Rows
 
 
 @pytest.fixture(scope="module")
@@ -86,19 +90,32 @@ def test_an_epoch_is_one_pass_over_the_rows_that_have_weight(batches):
 
 
 @pytest.mark.parametrize("counts", [(990, 10), (500, 500), (900, 60, 37, 3), (3, 0, 9)])
-def test_sampled_epochs_are_weighted_back_to_the_data(counts):
+@pytest.mark.parametrize("ranking", [None, np.sin])
+def test_sampled_epochs_are_weighted_back_to_the_data(counts, ranking):
     codes = np.repeat(np.arange(len(counts)), counts)
     groups = sampling.rows_by_class(codes, np.ones(len(codes)), len(counts))
-    schedule = sampling.budget(groups, 256, np.random.default_rng(0))
-    rows = np.concatenate(list(schedule.epochs))
-    weights = np.bincount(rows, schedule.correction[codes[rows]])
-    assert_allclose(weights, len(rows) / len(codes), rtol=0.03)
+    schedule = sampling.budget(groups, 256, ranking, np.random.default_rng(0))
+    rows, weights = map(np.concatenate, zip(*schedule.epochs, strict=True))
+    assert_allclose(np.bincount(rows, weights), len(rows) / len(codes), rtol=0.05)
+
+
+def test_common_rows_that_look_rare_are_all_trained_on():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(200_000, 3)), np.arange(200_000) < 100
+    X[y, 0] += 4
+    data = Rows(X, y.astype(int), None, 2)
+    data.use(learn_encoding(X, data.codes, data.groups, None, rng))
+    schedule = sampling.budget(data.groups, 256, partial(likeness, data, rng), rng)
+    rows, weights = map(np.concatenate, zip(*schedule.epochs, strict=True))
+    assert len(np.unique(rows)) < len(X) / 4
+    assert np.isin(np.flatnonzero(X[:, 0] > 3), rows).all()
+    assert np.average(X[rows, 0], weights=weights) == pytest.approx(0, abs=0.03)
 
 
 def test_the_budget_grows_no_faster_than_the_rows():
     def per_row(n):
         groups = [np.arange(n // 10, n), np.arange(n // 10)]
-        return sampling.budget(groups, 256, np.random.default_rng(0)).rows_per_epoch / n
+        return sampling.budget(groups, 256, None, None).rows_per_epoch / n
 
     assert (np.diff([per_row(10**k) for k in range(2, 8)]) < 0).all()
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from scipy import sparse
 
 from skimbal import (
@@ -44,6 +44,11 @@ def cases():
     }
 
 
+def fixture(version, name):
+    """Return a model's pickle, and its outputs when it was saved."""
+    return pickle.loads((FOLDER / f"format_{version}.pkl").read_bytes())[name]
+
+
 def outputs(name, model, X, y):
     """Return what a model predicts, as it is and after it is taken further."""
     results = [model.decision_function(X), model.predict_proba(X)]
@@ -57,13 +62,27 @@ def outputs(name, model, X, y):
 @pytest.mark.parametrize("name", cases())
 @pytest.mark.parametrize("version", range(1, _base.FORMAT_VERSION + 1))
 def test_a_saved_model_opens_whole(version, name):
-    saved, expected = pickle.loads((FOLDER / f"format_{version}.pkl").read_bytes())[
-        name
-    ]
+    saved, expected = fixture(version, name)
     _, X, y = cases()[name]
     results = outputs(name, pickle.loads(saved), X, y)
     for result, then in zip(results, expected, strict=True):
         assert_allclose(result, then, rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", cases())
+@pytest.mark.parametrize("version", range(1, _base.FORMAT_VERSION + 1))
+def test_an_opened_model_can_be_saved_again_and_taken_further(version, name):
+    opened = pickle.loads(fixture(version, name)[0])
+    model, (_, X, y) = pickle.loads(pickle.dumps(opened)), cases()[name]
+    assert_array_equal(model.decision_function(X), opened.decision_function(X))
+    if name == "tuner":
+        assert_equal(model.curve_, opened.retune().curve_)
+        assert_equal(model.curve_, opened.curve_)
+        return
+    if name in ("weighted", "sparse"):
+        rows = X.toarray() if name == "sparse" else X
+        assert_allclose(model.to_keras()(rows), model.predict_proba(X), atol=1e-5)
+    assert model.partial_fit(X, y).score(X, y) > opened.score(X, y) - 0.1
 
 
 def test_a_newer_format_is_refused(monkeypatch):
