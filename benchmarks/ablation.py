@@ -10,7 +10,7 @@ from unittest.mock import patch
 from benchmarks._common import data_sets, run_parts
 from benchmarks.quality import evaluate
 from skimbal import FocalMLPClassifier
-from skimbal._mlp import base, binning, engine, optimizer, stopping
+from skimbal._mlp import base, engine, learn_encoding, optimizer, stopping
 
 
 def adam_state(*args, original=optimizer.initial_state):
@@ -30,8 +30,8 @@ OPTIONS = {
     "dropout=0, weight_decay=0": {"dropout": 0, "weight_decay": 0},
 }
 PATCHES = {
-    "No bins": patch.object(binning, "MAX_BINS", 1),
-    "No spike flags": patch.object(binning, "_spikes", lambda *_: []),
+    "No bins": patch.object(learn_encoding, "MAX_BINS", 1),
+    "No spike flags": patch.object(learn_encoding, "_spikes", lambda *_: []),
     "No pilot": patch.object(
         base, "likeness", lambda _, rng, rows: rng.random(len(rows))
     ),

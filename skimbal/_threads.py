@@ -1,7 +1,8 @@
 """Work on blocks of rows, and sharing the cores between BLAS and other threads."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from threading import Lock
@@ -50,7 +51,14 @@ def map_blocks(function: Callable[[Any], Any], blocks: Sequence[Any]) -> Iterato
         yield function(blocks[0])
         return
     with single_threaded_blas() as n_threads, ThreadPoolExecutor(n_threads) as pool:
-        yield from pool.map(function, blocks)
+        # `pool.map` would run ahead of a slow consumer, and its results pile up.
+        pending: deque[Future[Any]] = deque()
+        for block in blocks:
+            pending.append(pool.submit(function, block))
+            if len(pending) > n_threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
 def row_blocks(n_rows: int, width: int, least: int = 128) -> list[slice]:

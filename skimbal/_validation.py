@@ -54,22 +54,25 @@ def is_plain_array(model: Any, X: Any) -> bool:
     )
 
 
-def check_weights(weights: Any, n_rows: int, name: str = "sample_weight") -> Any:
+def check_weights(weights: Any, n_rows: int) -> Any:
     """Return one finite, non-negative weight a row, or None. Never write to it."""
     if weights is None:
         return None
     if isinstance(weights, Real):
         weights = np.full(n_rows, weights)
-    weights = check_array(weights, ensure_2d=False, dtype=np.float64, input_name=name)
+    weights = check_array(
+        weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
     if weights.shape != (n_rows,):
         raise ValueError(
-            f"{name} has shape {weights.shape}; expected one weight a row, ({n_rows},)."
+            f"sample_weight has shape {weights.shape}; expected one weight a row, "
+            f"({n_rows},)."
         )
     if weights.min() < 0:
-        raise ValueError(f"{name} must not be negative; got {weights.min()}.")
+        raise ValueError(f"sample_weight must not be negative; got {weights.min()}.")
     if not weights.any():
         raise ValueError(
-            f"{name} is zero in every row; some weights must be above zero."
+            "sample_weight is zero in every row; some weights must be above zero."
         )
     return weights
 

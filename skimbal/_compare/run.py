@@ -16,6 +16,7 @@ from skimbal._compare.fold import Task, score_fold
 from skimbal._compare.strategies import default_strategies
 from skimbal._compare.table import HEADINGS, Comparison
 from skimbal._threshold.scores import positive_class, response_method_of
+from skimbal._threshold.splits import check_apart
 from skimbal._validation import check_choice, encode_labels
 
 
@@ -137,13 +138,8 @@ def _fewest_training_groups(splits: list, groups: np.ndarray, tune: bool) -> int
     """Return the fewest groups that a fold trains on, after checking every fold."""
     sizes = []
     for train, test in splits:
-        seen = set(groups[train].tolist())
-        if shared := seen.intersection(groups[test].tolist()):
-            raise ValueError(
-                f"cv ignores groups: it trains and tests on group {min(shared)!r}. "
-                "Pass a number, or a splitter such as StratifiedGroupKFold."
-            )
-        sizes.append(len(seen))
+        check_apart(groups, train, test)
+        sizes.append(len(set(groups[train].tolist())))
     if tune and min(sizes) < 2:
         raise ValueError(
             "A fold trains on 1 group, but tuning needs at least 2. Change cv, or pass "

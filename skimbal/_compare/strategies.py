@@ -12,7 +12,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from skimbal._fisher.discriminant import FisherDiscriminant
 from skimbal._mlp.classifiers import FocalMLPClassifier, WeightedMLPClassifier
-from skimbal._mlp.table import as_table, learn_levels, read
+from skimbal._mlp.reading import as_table, learn_levels, read
 
 
 def default_strategies(X: Any, fewest: int, random_state: Any) -> dict[str, Any]:

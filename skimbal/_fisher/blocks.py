@@ -16,7 +16,7 @@ AS_IT_IS: dict[str, Any] = {
     "ensure_all_finite": False,
 }
 # With a greater share of non-zero values, a dense product is the quicker.
-MAX_SPARSE_SHARE = 0.05
+MAX_DENSITY = 0.05
 
 
 def project(X: Any, matrix: np.ndarray) -> np.ndarray:
@@ -54,7 +54,7 @@ def take(X: Any, rows: np.ndarray) -> Any:
     if issparse(X):
         block = csr_array(X[rows], dtype=np.float64)
         block.sum_duplicates()
-        is_sparse = block.nnz < MAX_SPARSE_SHARE * len(rows) * X.shape[1]
+        is_sparse = block.nnz < MAX_DENSITY * len(rows) * X.shape[1]
         return block if is_sparse else block.toarray()
     # `take` is the quicker, but would first copy all of X into C order.
     block = X.take(rows, axis=0) if X.flags.c_contiguous else X[rows]

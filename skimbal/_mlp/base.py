@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from skimbal._mlp import sampling
-from skimbal._mlp.binning import learn_encoding
 from skimbal._mlp.fitted import FittedMLP
+from skimbal._mlp.learn_encoding import learn_encoding
 from skimbal._mlp.losses import best_constant
 from skimbal._mlp.monitor import Validation
 from skimbal._mlp.network import Layers, initial_layers
@@ -166,19 +166,12 @@ class BaseMLP(FittedMLP):
             raise
 
     def _rows(
-        self,
-        X: Any,
-        codes: np.ndarray,
-        weights: Any,
-        suffix: str = "",
-        reset: bool = False,
+        self, X: Any, codes: np.ndarray, weights: Any, reset: bool = False
     ) -> Rows:
         X = self._read(X, reset)
         if X.shape[0] != len(codes):
-            raise ValueError(
-                f"X{suffix} has {X.shape[0]} rows, but y{suffix} has {len(codes)}."
-            )
-        weights = check_weights(weights, len(codes), f"sample_weight{suffix}")
+            raise ValueError(f"X has {X.shape[0]} rows, but y has {len(codes)}.")
+        weights = check_weights(weights, len(codes))
         return Rows(X, codes, weights, len(self.classes_))
 
     def _first_rows(
@@ -202,7 +195,10 @@ class BaseMLP(FittedMLP):
             return None
         if X is None or y is None:
             raise ValueError("A validation set needs both X_val and y_val.")
-        return self._rows(X, encode_labels(y, self.classes_)[1], weights, "_val")
+        try:
+            return self._rows(X, encode_labels(y, self.classes_)[1], weights)
+        except ValueError as error:
+            raise ValueError(f"In X_val, y_val or their weights: {error}") from error
 
     def _can_stop_early(self, recipe: Recipe, data: Rows, own: Rows | None) -> bool:
         """Return whether to stop early, which needs two classes to validate on."""

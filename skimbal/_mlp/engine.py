@@ -29,7 +29,7 @@ TENSORFLOW = SimpleNamespace(
     sum=tf.reduce_sum,
 )
 
-BLOCK_VALUES = 2**21
+CALL_VALUES = 2**21
 MAX_BLOCK_STEPS = 512
 # Dropout masks are drawn once, for this many rows, and each step takes a batch of them.
 # Drawing new ones would cost more than the rest of a small network's step.
@@ -66,7 +66,7 @@ class Engine:
         width, size = state[0][0].shape[1], recipe.batch_size
         self._state, self._step = tf.nest.map_structure(tf.constant, state), step
 
-        n_steps = min(max(BLOCK_VALUES // (size * width), 1), MAX_BLOCK_STEPS)
+        n_steps = min(max(CALL_VALUES // (size * width), 1), MAX_BLOCK_STEPS)
         self.block_rows = n_steps * size
         self._block = Block(
             np.zeros((n_steps, size, width), np.float32),

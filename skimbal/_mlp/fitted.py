@@ -7,7 +7,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from skimbal._base import LogOddsClassifier
-from skimbal._mlp import table
+from skimbal._mlp import reading
 from skimbal._mlp.encoding import Encoding
 from skimbal._mlp.losses import undo_focal
 from skimbal._mlp.namespace import NUMPY
@@ -83,12 +83,12 @@ class FittedMLP(LogOddsClassifier):
     def _read(self, X: Any, reset: bool = False) -> Any:
         """Check X against the training columns, or take them from it, and read it."""
         if reset or not is_plain_array(self, X):
-            X = table.as_table(X)
+            X = reading.as_table(X)
             validate_data(self, X, reset=reset, skip_check_array=True)
         if reset:
             self._encoded = self.encoding is not None
-            self._levels = table.learn_levels(X) if self._encoded else None
-        return table.read(X, self._levels, encoded=self._encoded)
+            self._levels = reading.learn_levels(X) if self._encoded else None
+        return reading.read(X, self._levels, encoded=self._encoded)
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()

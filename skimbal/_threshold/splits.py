@@ -54,7 +54,7 @@ def make_splits(
     for train, test in splits:
         check_class_sizes(goal.classes, codes[train], take(weights, train), "training")
         if groups is not None:
-            _check_apart(np.asarray(groups), train, test)
+            check_apart(np.asarray(groups), train, test)
         if goal.confidence is not None and len(np.setdiff1d(test, train)) < len(test):
             raise ValueError(
                 f"confidence={goal.confidence} needs distinct held-out rows that are "
@@ -100,9 +100,10 @@ def _splitter(cv: Any, grouped: bool, random_state: Any) -> Any:
     return split(1, test_size=cv, random_state=random_state)
 
 
-def _check_apart(groups: np.ndarray, train: np.ndarray, test: np.ndarray) -> None:
+def check_apart(groups: np.ndarray, train: np.ndarray, test: np.ndarray) -> None:
+    """Require a split to keep the rows of each group together."""
     if shared := set(groups[train].tolist()) & set(groups[test].tolist()):
         raise ValueError(
-            f"cv ignores groups: it trains and tunes on rows of group {min(shared)!r}. "
-            "Use cv='auto', a number, or a splitter such as StratifiedGroupKFold."
+            f"cv ignores groups: it trains on and holds out group {min(shared)!r}. "
+            "Pass a number, or a splitter such as StratifiedGroupKFold."
         )

@@ -447,6 +447,7 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier):
     def curve_(self) -> Curve | None:
         """The held-out counts, rates and objective at each threshold."""
         # `fit` sets it. Being most of a tuner's size, it is rebuilt, not saved.
+        self._check_fitted()
         if self._curve_scores is None or (scored := self._scored) is None:
             return None
         is_positive = scored["codes"] == self._positive

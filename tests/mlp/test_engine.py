@@ -86,5 +86,5 @@ def test_no_call_is_long_so_that_ctrl_c_is_heard(rare, monkeypatch):
     model = FocalMLPClassifier(max_epochs=1000)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, y)
-    assert 0 < sizes[0] <= engine.BLOCK_VALUES
+    assert 0 < sizes[0] <= engine.CALL_VALUES
     assert not hasattr(model, "classes_")

@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import config_context
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 from skimbal import FocalMLPClassifier
 from skimbal._mlp import rows
@@ -170,6 +170,27 @@ def test_full_columns_among_sparse_ones_are_learned_from(mixed, n_empty):
     assert roc_auc_score(y[1000:], model.decision_function(X[1000:])) > 0.97
 
 
+@pytest.mark.parametrize("others", ["flags", "amounts"])
+def test_a_rare_amount_among_sparse_columns_is_learned_from(others):
+    rng, n = np.random.default_rng(0), 6000
+    rest = (rng.random((n, 300)) < 0.02) * (1 if others == "flags" else rng.random(300))
+    amount = (rng.random(n) < 0.07) * rng.uniform(1, 100, n)
+    y = amount > 60
+    amount[amount[:3000].argmax()] = 1e9
+    if others == "flags":
+        amount[amount > 0] += 1.7e9
+    X = np.c_[amount, rest]
+    scores = fit(X[:3000], y[:3000]).decision_function(X[3000:])
+    assert average_precision_score(y[3000:], scores) > 0.75  # 0.4 from presence alone
+
+
+@pytest.mark.parametrize("dtype", ["float16", ">f8", "uint8", "bool"])
+def test_any_numeric_type_equals_float64(mixed, dtype):
+    X, y = np.nan_to_num(3 * mixed[0][:200]).clip(0, 9).astype(dtype), mixed[1][:200]
+    expected = fit(X.astype(float), y).decision_function(X.astype(float))
+    assert_array_equal(fit(X, y).decision_function(X), expected)
+
+
 def test_mostly_zero_columns_give_one_model_in_any_container(mixed):
     X, y, model = mixed
     scores, same = model.decision_function(X), sparse.csr_matrix(X)
@@ -281,7 +302,8 @@ def test_bad_validation_sets_are_refused(rare):
     X, y = rare
     for arguments, message in [
         ({"X_val": X}, "both X_val and y_val"),
-        ({"X_val": X[:5], "y_val": y}, "X_val has 5 rows"),
+        ({"X_val": X[:5], "y_val": y}, "In X_val.* has 5 rows"),
+        ({"X_val": X + np.inf, "y_val": y}, "In X_val.* holds inf"),
         ({"X_val": X, "y_val": y + 1}, r"labels \[2\]"),
         ({"X_val": X, "y_val": 0 * y}, "y_val has 1 class"),
     ]:

@@ -18,8 +18,8 @@ from sklearn.preprocessing import StandardScaler
 
 from skimbal import FocalMLPClassifier, WeightedMLPClassifier
 from skimbal._mlp import sampling
-from skimbal._mlp.binning import learn_encoding
 from skimbal._mlp.engine import Engine
+from skimbal._mlp.learn_encoding import learn_encoding
 from skimbal._mlp.pilot import likeness
 from skimbal._mlp.rows import Rows
 

@@ -8,8 +8,8 @@ from scipy import sparse
 
 from skimbal._mlp.encoding import FAR, Encoding, dense_columns, expand
 from skimbal._mlp.namespace import NUMPY
+from skimbal._mlp.reading import Levels
 from skimbal._mlp.sampling import sample
-from skimbal._mlp.table import Levels
 from skimbal._threads import row_blocks
 
 MAX_SAMPLE_ROWS = 100_000
@@ -40,7 +40,7 @@ def learn_encoding(
     encoding = {
         "dense": np.flatnonzero(~is_sparse),
         "sparse": np.flatnonzero(is_sparse),
-        "unit": _units(sparse.csr_array(X[:, is_sparse])),
+        "unit": _units(sparse.csr_array(X[:, is_sparse], dtype=np.float64)),
     }
     if levels is not None:
         levels = [levels[j] for j in encoding["dense"]]
@@ -56,10 +56,14 @@ def learn_encoding(
 
 def _sparse_columns(X: Any, levels: Levels | None) -> np.ndarray:
     """Mark the columns to keep sparse. One with missing values counts as full."""
-    shares = np.ravel((X != 0).sum(axis=0) / X.shape[0] + (X != X).sum(axis=0))
+    counts, ones, gaps = (np.ravel(x.sum(axis=0)) for x in (X != 0, X == 1, X != X))
+    shares = counts / X.shape[0] + gaps
     is_sparse = shares < MAX_SPARSE_SHARE
     if levels is not None:
         is_sparse &= [known is None for known in levels]
+    # Flags lose nothing without bins, but a few amounts or dates among them would.
+    if (is_sparse & (counts > ones)).sum() < MIN_SPARSE_COLUMNS:
+        is_sparse &= counts == ones
     is_sparse &= is_sparse.sum() >= MIN_SPARSE_COLUMNS
     if sparse.issparse(X):
         is_sparse[np.argsort(-shares, stable=True)[MAX_DENSIFIED_COLUMNS:]] = True
@@ -67,15 +71,15 @@ def _sparse_columns(X: Any, levels: Levels | None) -> np.ndarray:
 
 
 def _units(X: Any) -> np.ndarray:
-    """Return the mean size of each column's non-zero values, or the others' median.
+    """Return the geometric mean of each column's non-zero sizes, or the others' median.
 
     A column of zeros and ones gets twice that, which squashing turns into a flag.
     """
-    sizes = np.nan_to_num(np.abs(X.data, dtype=np.float64))
-    totals = np.bincount(X.indices, sizes, X.shape[1])
-    counts = np.bincount(X.indices, sizes > 0, X.shape[1])
-    units = totals / np.maximum(counts, 1)
-    units[counts == np.bincount(X.indices, sizes == 1, X.shape[1])] = 2
+    present = np.abs(X.data) > 0
+    columns, logs = X.indices[present], np.log(np.abs(X.data[present]))
+    counts = np.bincount(columns, minlength=X.shape[1])
+    units = np.exp(np.bincount(columns, logs, len(counts)) / np.maximum(counts, 1))
+    units[units == 1] = 2
     units[counts == 0] = np.median(units[counts > 0]) if counts.any() else 1
     return units
 
