@@ -26,6 +26,7 @@ OPTIONS = {
     "gamma=0": {"gamma": 0},
     "gamma=5": {"gamma": 5},
     "n_estimators=1": {"n_estimators": 1},
+    "hidden_layer_sizes=(32, 32)": {"hidden_layer_sizes": (32, 32)},
     "early_stopping=False": {"early_stopping": False},
     "dropout=0, weight_decay=0": {"dropout": 0, "weight_decay": 0},
 }
