@@ -90,13 +90,13 @@ def test_an_epoch_is_one_pass_over_the_rows_that_have_weight(batches):
 
 
 @pytest.mark.parametrize("counts", [(990, 10), (500, 500), (900, 60, 37, 3), (3, 0, 9)])
-@pytest.mark.parametrize("ranking", [None, np.sin])
-def test_sampled_epochs_are_weighted_back_to_the_data(counts, ranking):
+@pytest.mark.parametrize(("ranking", "rtol"), [(None, 0.03), (np.sin, 0.05)])
+def test_sampled_epochs_are_weighted_back_to_the_data(counts, ranking, rtol):
     codes = np.repeat(np.arange(len(counts)), counts)
     groups = sampling.rows_by_class(codes, np.ones(len(codes)), len(counts))
     schedule = sampling.budget(groups, 256, ranking, np.random.default_rng(0))
     rows, weights = map(np.concatenate, zip(*schedule.epochs, strict=True))
-    assert_allclose(np.bincount(rows, weights), len(rows) / len(codes), rtol=0.05)
+    assert_allclose(np.bincount(rows, weights), len(rows) / len(codes), rtol=rtol)
 
 
 def test_common_rows_that_look_rare_are_all_trained_on():
