@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 from sklearn.utils import check_random_state, indexable
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm import tqdm
@@ -16,7 +15,7 @@ from skimbal._compare.fold import Task, score_fold
 from skimbal._compare.strategies import default_strategies
 from skimbal._compare.table import HEADINGS, Comparison
 from skimbal._threshold.scores import positive_class, response_method_of
-from skimbal._threshold.splits import check_apart
+from skimbal._threshold.splits import check_apart, draw_splits
 from skimbal._validation import check_choice, encode_labels
 
 
@@ -85,7 +84,7 @@ def compare(
     X, codes, groups = indexable(X, codes, groups)
     y, positive = classes[codes], positive_class(classes, codes, pos_label)
     pos_label = None if positive is None else classes.tolist()[positive]
-    splits = _splits(cv, X, y, groups, random_state)
+    splits = draw_splits(5 if cv is None else cv, X, y, groups, random_state)
     rarest = _rarest_training_class(splits, classes, codes)
     n_tuning_folds = min(5, rarest)
     if groups is not None:
@@ -123,15 +122,6 @@ def _by_strategy(folds: Iterable[dict]) -> dict[str, dict[str, np.ndarray]]:
         name: dict(zip(HEADINGS, np.transpose(values), strict=True))
         for name, values in rows.items()
     }
-
-
-def _splits(cv: Any, X: Any, y: np.ndarray, groups: Any, random_state: Any) -> list:
-    if isinstance(cv, Integral | None):
-        folds = StratifiedKFold if groups is None else StratifiedGroupKFold
-        cv = folds(5 if cv is None else cv, shuffle=True, random_state=random_state)
-    if splits := list(check_cv(cv).split(X, y, groups)):
-        return splits
-    raise ValueError("cv gave no split. Pass a splitter or a list, not a generator.")
 
 
 def _fewest_training_groups(splits: list, groups: np.ndarray, tune: bool) -> int:

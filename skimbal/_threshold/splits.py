@@ -41,15 +41,14 @@ def make_splits(
     if isinstance(cv, Real):
         n_folds = int(cv) if isinstance(cv, Integral) else 2
         check_class_sizes(goal.classes, codes, weights, "given", n_folds)
-        cv = _splitter(cv, groups is not None, random_state)
+        if isinstance(cv, Integral):
+            check_number("cv", cv, "[2, inf)", integer=True)
+        else:
+            cv = _single_split(cv, groups is not None, random_state)
 
     rows = np.arange(len(codes))
-    drawn = check_cv(cv).split(X, goal.classes[codes], groups)
+    drawn = draw_splits(cv, X, goal.classes[codes], groups, random_state)
     splits = [(rows[train], rows[test]) for train, test in drawn]
-    if not splits:
-        raise ValueError(
-            "cv gave no split. Pass a splitter or a list, not a generator."
-        )
     check_single_model(goal, len(splits))
     for train, test in splits:
         check_class_sizes(goal.classes, codes[train], take(weights, train), "training")
@@ -61,6 +60,18 @@ def make_splits(
                 "not trained on, but cv repeats some. Use cv='auto' or a fraction."
             )
     return splits
+
+
+def draw_splits(
+    cv: Any, X: Any, y: np.ndarray, groups: Any, random_state: Any
+) -> Splits:
+    """Return a splitter's splits, or for an integer, shuffled and stratified folds."""
+    if isinstance(cv, Integral):
+        folds = StratifiedKFold if groups is None else StratifiedGroupKFold
+        cv = folds(cv, shuffle=True, random_state=random_state)
+    if splits := list(check_cv(cv).split(X, y, groups)):
+        return splits
+    raise ValueError("cv gave no split. Pass a splitter or a list, not a generator.")
 
 
 def check_single_model(goal: Goal, n_folds: int) -> None:
@@ -90,11 +101,7 @@ def _default_cv(goal: Goal, codes: np.ndarray) -> float:
     return 5 if goal.positive is not None else int(np.bincount(codes).min().clip(2, 5))
 
 
-def _splitter(cv: Any, grouped: bool, random_state: Any) -> Any:
-    if isinstance(cv, Integral):
-        check_number("cv", cv, "[2, inf)", integer=True)
-        folds = StratifiedGroupKFold if grouped else StratifiedKFold
-        return folds(cv, shuffle=True, random_state=random_state)
+def _single_split(cv: Any, grouped: bool, random_state: Any) -> Any:
     check_number("cv", cv, "(0, 1)")
     split = GroupShuffleSplit if grouped else StratifiedShuffleSplit
     return split(1, test_size=cv, random_state=random_state)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from skimbal._threshold.curve import Curve
+from skimbal._threshold.curve import Curve, spread
 
 RESOLUTION = 1000  # about the width of a plot in pixels
 GUIDE = {"color": "0.25", "linestyle": "--", "linewidth": 1}
@@ -42,7 +42,7 @@ def thin(curve: Curve) -> Curve:
     n_points = len(curve["threshold"])
     if n_points <= RESOLUTION:
         return curve
-    kept = [np.geomspace(1, n_points, RESOLUTION).round().astype(int) - 1]
+    kept = [spread(n_points, RESOLUTION)]
     for rising in [-curve["threshold"], curve["recall"], curve["alert_rate"]]:
         steps = rising.searchsorted(np.linspace(rising[0], rising[-1], RESOLUTION))
         kept += [steps - 1, steps]
