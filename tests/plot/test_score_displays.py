@@ -46,6 +46,13 @@ def test_threshold_lines_equal_the_metrics(weights):
             )
 
 
+def test_gains_line_passes_through_the_count_at_each_threshold():
+    flagged = np.unique(SCORES)[::-1, None] <= SCORES
+    expected = np.c_[flagged.mean(axis=1), flagged[:, y == 1].mean(axis=1)]
+    points = GainsDisplay.from_predictions(y, SCORES).line_.get_xydata()
+    assert_allclose(points[np.isin(points[:, 0], expected[:, 0])], expected)
+
+
 @pytest.mark.parametrize("scores", [SCORES, SCORES > 0, 0 * SCORES])
 def test_gains_line_equals_counting_with_ties_in_random_order(scores):
     display = GainsDisplay.from_predictions(y, scores)
