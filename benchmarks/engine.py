@@ -106,7 +106,7 @@ def predict():
 
 def recompilation():
     """Count the compilations that each change causes."""
-    from skimbal._mlp.engine import _compile
+    from skimbal._mlp.train.engine import _compile
 
     X, _, y, _ = split()
     ours().fit(X, y)

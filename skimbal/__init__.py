@@ -2,10 +2,12 @@
 
 from skimbal import plot
 from skimbal._compare.run import compare
-from skimbal._fisher.discriminant import FisherDiscriminant
-from skimbal._mlp.classifiers import FocalMLPClassifier, WeightedMLPClassifier
 from skimbal._threshold.logged import tune_threshold
-from skimbal._threshold.tuner import ThresholdTuner
+
+# Saved models name these three modules, so they can never move.
+from skimbal.discriminant import FisherDiscriminant
+from skimbal.networks import FocalMLPClassifier, WeightedMLPClassifier
+from skimbal.tuner import ThresholdTuner
 
 __all__ = [
     "FisherDiscriminant",
@@ -16,9 +18,3 @@ __all__ = [
     "plot",
     "tune_threshold",
 ]
-
-# Pickles name a class by its module. The public one lets the private ones move.
-FisherDiscriminant.__module__ = __name__
-FocalMLPClassifier.__module__ = __name__
-ThresholdTuner.__module__ = __name__
-WeightedMLPClassifier.__module__ = __name__

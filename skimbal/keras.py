@@ -1,19 +1,18 @@
 """The focal loss for Keras models."""
 
 from collections.abc import Sequence
-from typing import Any
 
-import skimbal._tensorflow  # noqa: F401  (first, to keep the import quiet)
-
-# isort: split
-import keras
 import numpy as np
-from keras import ops
 
+from skimbal._core.backend import keras
+from skimbal._core.checks import check_number
+from skimbal._core.namespace import Array, Namespace
 from skimbal._mlp.losses import focal_loss
-from skimbal._validation import check_number
 
 __all__ = ["FocalLoss"]
+
+ops = keras.ops
+_KERAS = Namespace.of(ops)
 
 
 @keras.saving.register_keras_serializable(package="skimbal")
@@ -50,7 +49,7 @@ class FocalLoss(keras.losses.Loss):
         gamma: float = 2.0,
         alpha: Sequence[float] | None = None,
         from_logits: bool = False,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         super().__init__(**kwargs)
         check_number("gamma", gamma, "[0, inf)")
@@ -66,7 +65,7 @@ class FocalLoss(keras.losses.Loss):
         self.alpha = None if alpha is None else [float(weight) for weight in alpha]
         self.from_logits = from_logits
 
-    def call(self, y_true: Any, y_pred: Any) -> Any:
+    def call(self, y_true: Array, y_pred: Array) -> Array:
         """Return the loss of each row."""
         y_true, y_pred = (
             ops.convert_to_tensor(y, self.dtype) for y in (y_true, y_pred)
@@ -83,24 +82,24 @@ class FocalLoss(keras.losses.Loss):
             )
         # The loss that each row would have in each class.
         targets = ops.eye(n_classes, dtype=self.dtype)[:, -logits.shape[-1] :]
-        losses = focal_loss(ops, logits[..., None, :], targets, self.gamma, axis=-1)
+        losses = focal_loss(_KERAS, logits[..., None, :], targets, self.gamma, axis=-1)
         alpha = ops.convert_to_tensor(self.alpha or 1.0, self.dtype)
         return ops.sum(shares * alpha * losses, axis=-1)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         """Return the options, for saving."""
         options = {"gamma": self.gamma, "alpha": self.alpha}
         return {**super().get_config(), **options, "from_logits": self.from_logits}
 
 
-def _logits(probabilities: Any) -> Any:
+def _logits(probabilities: Array) -> Array:
     logits = ops.log(ops.maximum(probabilities, 1e-30))
     if probabilities.shape[-1] == 1:
         return logits - ops.log(ops.maximum(1 - probabilities, 1e-30))
     return logits
 
 
-def _class_shares(y_true: Any, y_pred: Any) -> Any:
+def _class_shares(y_true: Array, y_pred: Array) -> Array:
     """Return each row's share in each class, or NaN if its label is out of range."""
     n_outputs = y_pred.shape[-1]
     if ops.ndim(y_true) == ops.ndim(y_pred) and y_true.shape[-1] not in (1, None):

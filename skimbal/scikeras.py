@@ -6,12 +6,15 @@ Importing this module imports SciKeras, which changes how Keras objects are pick
 from copy import deepcopy
 from typing import Any, Self
 
-import skimbal._tensorflow  # noqa: F401  (first, to keep the import quiet)
+import skimbal._core.backend  # noqa: F401  (first, to keep the import quiet)
 
 # isort: split
 import numpy as np
+from numpy.typing import ArrayLike
 from scikeras import wrappers
 from sklearn.utils import ClassifierTags, Tags
+
+from skimbal._core.arrays import Seed
 
 __all__ = ["KerasClassifier"]
 
@@ -36,22 +39,28 @@ class KerasClassifier(wrappers.KerasClassifier):
         tags.target_tags.required = True
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **kwargs: Any) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        **kwargs: object,
+    ) -> Self:
         """Build a model and train it; `kwargs` go to ``keras.Model.fit``."""
         return super().fit(X, y, _own_copy(sample_weight), **kwargs)
 
     def partial_fit(
         self,
         X: Any,
-        y: Any,
-        classes: Any = None,
-        sample_weight: Any = None,
-        **kwargs: Any,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        **kwargs: object,
     ) -> Self:
         """Train for one more epoch; `kwargs` go to ``keras.Model.fit``."""
         return super().partial_fit(X, y, classes, _own_copy(sample_weight), **kwargs)
 
-    def predict_proba(self, X: Any, **kwargs: Any) -> np.ndarray:
+    def predict_proba(self, X: Any, **kwargs: object) -> np.ndarray:
         """Return the model's outputs, of shape (n_samples, n_classes)."""
         return np.atleast_2d(super().predict_proba(X, **kwargs))
 
@@ -61,16 +70,16 @@ class KerasClassifier(wrappers.KerasClassifier):
         logs = np.log(np.maximum(probabilities, np.finfo(np.float32).tiny))
         return logs[:, 1] - logs[:, 0] if self.target_type_ == "binary" else logs
 
-    def _initialize(self, X: Any, y: Any = None) -> Any:
+    def _initialize(self, X: Any, y: ArrayLike | None = None) -> tuple[np.ndarray, ...]:
         # The one step that reads `random_state`, and turns any instance into seed 0.
         given = self.random_state
         if isinstance(given, np.random.RandomState):
-            self.random_state: Any = deepcopy(given).randint(2**31 - 1)
+            self.random_state: Seed = deepcopy(given).randint(2**31 - 1)
         try:
             return super()._initialize(X, y)
         finally:
             self.random_state = given
 
 
-def _own_copy(weights: Any) -> np.ndarray | None:
+def _own_copy(weights: ArrayLike | None) -> np.ndarray | None:
     return None if weights is None else np.array(weights, dtype=np.float64)

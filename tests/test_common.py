@@ -2,6 +2,8 @@
 
 import inspect
 import pickle
+import pkgutil
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -32,6 +34,8 @@ ESTIMATORS = [
     FisherDiscriminant(),
     ThresholdTuner(LogisticRegression(), cv=3),
 ]
+PUBLIC = [getattr(skimbal, name) for name in skimbal.__all__ if name != "plot"]
+PUBLIC += [getattr(skimbal.plot, name) for name in skimbal.plot.__all__]
 
 
 def expected_failures(estimator):
@@ -90,11 +94,24 @@ def test_pickles_name_nothing_private(estimator, rare):
     assert b"skimbal._" not in pickle.dumps(clone(estimator).fit(*rare))
 
 
-@pytest.mark.parametrize(
-    "public",
-    [getattr(skimbal, name) for name in skimbal.__all__ if name != "plot"]
-    + [getattr(skimbal.plot, name) for name in skimbal.plot.__all__],
-)
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+def test_a_fit_stores_one_value(estimator, rare):
+    fitted = clone(estimator).fit(*rare)
+    assert vars(fitted).keys() - vars(estimator).keys() == {"_result"}
+
+
+@pytest.mark.parametrize("public", PUBLIC)
+def test_the_source_can_be_shown(public):
+    assert f" {public.__name__}(" in inspect.getsource(public).replace(":", "(")
+
+
+def test_no_two_modules_share_a_name():
+    modules = pkgutil.walk_packages(skimbal.__path__, "skimbal.")
+    names = Counter(module.name.split(".")[-1].lstrip("_") for module in modules)
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+@pytest.mark.parametrize("public", PUBLIC)
 def test_docstrings_match_signatures(public):
     documented = [
         name.lstrip("*")

@@ -98,10 +98,10 @@ def test_workers_keep_to_their_share_of_cores_after_a_fit_in_the_parent(run_pyth
         for name in "OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS":
             os.environ.pop(name, None)
         from joblib import Parallel, delayed, parallel_config
-        import skimbal._tensorflow
+        import skimbal._core.backend
 
         def n_threads():
-            import os, skimbal._tensorflow
+            import os, skimbal._core.backend
             return os.environ["TF_NUM_INTRAOP_THREADS"]
 
         with parallel_config("loky", inner_max_num_threads=1):

@@ -2,10 +2,10 @@ import time
 
 from threadpoolctl import threadpool_limits
 
-from skimbal._threads import map_blocks
+from skimbal._core.threads import map_slices
 
 
-def test_blocks_come_in_order_and_do_not_pile_up():
+def test_slices_come_in_order_and_do_not_pile_up():
     started = []
 
     def square(block):
@@ -13,7 +13,7 @@ def test_blocks_come_in_order_and_do_not_pile_up():
         return block**2
 
     with threadpool_limits(2):
-        results = map_blocks(square, range(50))
+        results = map_slices(square, range(50))
         first = next(results)
         time.sleep(0.05)
         assert len(started) <= 3

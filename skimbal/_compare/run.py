@@ -2,34 +2,39 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import check_random_state, indexable
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm import tqdm
 
-from skimbal._compare.fold import Task, score_fold
+from skimbal._compare.comparison import HEADINGS, Comparison
 from skimbal._compare.strategies import default_strategies
-from skimbal._compare.table import HEADINGS, Comparison
-from skimbal._threshold.scores import positive_class, response_method_of
-from skimbal._threshold.splits import check_apart, draw_splits
-from skimbal._validation import check_choice, encode_labels
+from skimbal._compare.trial import Task, Trial
+from skimbal._core.arrays import Label, Seed
+from skimbal._core.checks import check_choice
+from skimbal._core.labels import Labels, positive_class
+from skimbal._core.scores import response_method_of
+from skimbal._core.splits import RowPairs, Split, Splitter, draw_splits
+from skimbal.tuner import ThresholdTuner
 
 
 def compare(
     X: Any,
-    y: Any,
-    estimators: Mapping[str, Any] | None = None,
+    y: ArrayLike,
+    estimators: Mapping[str, BaseEstimator] | None = None,
     *,
     tune: bool = True,
-    cv: Any = 3,
-    groups: Any = None,
-    pos_label: Any = None,
+    cv: int | Splitter | RowPairs | None = 3,
+    groups: ArrayLike | None = None,
+    pos_label: Label | None = None,
     n_jobs: int | None = None,
-    random_state: Any = 0,
+    random_state: Seed = 0,
     verbose: bool = False,
 ) -> Comparison:
     """Cross-validate strategies for a rare class on the same folds.
@@ -80,83 +85,80 @@ def compare(
     (3,)
     """
     check_choice("tune", tune, [True, False])
-    classes, codes = encode_labels(y)
-    X, codes, groups = indexable(X, codes, groups)
-    y, positive = classes[codes], positive_class(classes, codes, pos_label)
-    pos_label = None if positive is None else classes.tolist()[positive]
-    splits = draw_splits(5 if cv is None else cv, X, y, groups, random_state)
-    rarest = _rarest_training_class(splits, classes, codes)
+    labels = Labels.read(y)
+    X, _, groups = indexable(X, labels.codes, groups)
+    positive = positive_class(labels, pos_label)
+    pos_label = None if positive is None else labels.classes.tolist()[positive]
+    splits = draw_splits(5 if cv is None else cv, X, labels, groups, random_state)
+    rarest = _rarest_training_class(splits, labels)
     n_tuning_folds = min(5, rarest)
     if groups is not None:
         n_groups = _fewest_training_groups(splits, np.ravel(groups), tune)
         n_tuning_folds = min(n_tuning_folds, max(n_groups, 2))
-    if not isinstance(random_state, Integral):
-        # One seed gives every strategy the same tuning folds, whatever n_jobs is.
-        random_state = check_random_state(random_state).randint(2**31 - 1)
+    seed = _one_seed(random_state)
     if estimators is None:
         fewest = rarest * (n_tuning_folds - 1) // n_tuning_folds
-        estimators = default_strategies(X, fewest, random_state)
+        estimators = default_strategies(X, fewest, seed)
     _check_estimators(estimators)
 
-    tuning = {
-        "cv": n_tuning_folds,
-        "pos_label": pos_label,
-        "random_state": random_state,
-    }
-    task = Task(X, y, groups, positive, tuning if tune else None)
-    folds = Parallel(n_jobs, return_as="generator")(
-        delayed(score_fold)(task, name, model, *split)
+    tuner = ThresholdTuner(
+        None, cv=n_tuning_folds, pos_label=pos_label, random_state=seed
+    )
+    task = Task(X, labels, groups, positive, tuner if tune else None)
+    runs = Parallel(n_jobs, return_as="generator")(
+        delayed(task.run)(name, model, split)
         for name, model in estimators.items()
         for split in splits
     )
-    bar = tqdm(folds, "Folds", len(estimators) * len(splits), disable=not verbose)
-    return Comparison(_by_strategy(bar), pos_label)
+    bar = tqdm(runs, "Folds", len(estimators) * len(splits), disable=not verbose)
+    return Comparison(_by_strategy(chain.from_iterable(bar)), pos_label)
 
 
-def _by_strategy(folds: Iterable[dict]) -> dict[str, dict[str, np.ndarray]]:
-    rows = defaultdict(list)
-    for fold in folds:
-        for name, row in fold.items():
-            rows[name].append([row[metric] for metric in HEADINGS])
+def _one_seed(random_state: Seed) -> int:
+    """Return a seed that gives every strategy the same tuning folds, for any n_jobs."""
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    return check_random_state(random_state).randint(2**31 - 1)
+
+
+def _by_strategy(trials: Iterable[Trial]) -> dict[str, dict[str, np.ndarray]]:
+    by_strategy = defaultdict(list)
+    for trial in trials:
+        by_strategy[trial.strategy].append(trial)
     return {
-        name: dict(zip(HEADINGS, np.transpose(values), strict=True))
-        for name, values in rows.items()
+        strategy: {name: np.array([getattr(t, name) for t in own]) for name in HEADINGS}
+        for strategy, own in by_strategy.items()
     }
 
 
-def _fewest_training_groups(splits: list, groups: np.ndarray, tune: bool) -> int:
+def _fewest_training_groups(splits: list[Split], groups: np.ndarray, tune: bool) -> int:
     """Return the fewest groups that a fold trains on, after checking every fold."""
-    sizes = []
-    for train, test in splits:
-        check_apart(groups, train, test)
-        sizes.append(len(set(groups[train].tolist())))
-    if tune and min(sizes) < 2:
+    for split in splits:
+        split.check_apart(groups)
+    fewest = min(len(set(groups[split.train].tolist())) for split in splits)
+    if tune and fewest < 2:
         raise ValueError(
             "A fold trains on 1 group, but tuning needs at least 2. Change cv, or pass "
             "tune=False."
         )
-    return min(sizes)
+    return fewest
 
 
-def _rarest_training_class(splits: list, classes: np.ndarray, codes: np.ndarray) -> int:
+def _rarest_training_class(splits: list[Split], labels: Labels) -> int:
     """Return the fewest training rows of any class, after checking every fold."""
-    sizes = np.array(
-        [
-            [np.bincount(codes[rows], minlength=len(classes)) for rows in s]
-            for s in splits
-        ]
-    )
-    train, test = sizes.min(axis=0)
-    for code in np.flatnonzero((train < 3) | (test < 1)):
+    train = np.min([labels[split.train].sizes for split in splits], axis=0)
+    test = np.min([labels[split.test].sizes for split in splits], axis=0)
+    if (is_short := (train < 3) | (test < 1)).any():
+        code = is_short.argmax()
         raise ValueError(
-            f"Class {classes.tolist()[code]!r} has {np.sum(codes == code)} rows, with "
-            f"as few as {train[code]} to train on and {test[code]} to test on in a "
-            "fold; expected at least 3 and 1. Change cv, or drop or merge that class."
+            f"Class {labels.classes.tolist()[code]!r} has {labels.sizes[code]} rows, "
+            f"with as few as {train[code]} to train on and {test[code]} to test on in "
+            "a fold; expected at least 3 and 1. Change cv, or drop or merge that class."
         )
     return int(train.min())
 
 
-def _check_estimators(estimators: Any) -> None:
+def _check_estimators(estimators: object) -> None:
     if not (isinstance(estimators, Mapping) and estimators):
         raise ValueError(
             "estimators must be a dict of classifiers by name, such as "

@@ -10,47 +10,51 @@ from sklearn.linear_model import Perceptron
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from skimbal._fisher.discriminant import FisherDiscriminant
-from skimbal._mlp.classifiers import FocalMLPClassifier, WeightedMLPClassifier
-from skimbal._mlp.reading import as_table, learn_levels, read
+from skimbal._core.arrays import Matrix
+from skimbal._table.forms import as_frame_or_matrix
+from skimbal._table.kinds import Category
+from skimbal._table.schema import Schema
+from skimbal.discriminant import FisherDiscriminant
+from skimbal.networks import FocalMLPClassifier, WeightedMLPClassifier
 
 
-def default_strategies(X: Any, fewest: int, random_state: Any) -> dict[str, Any]:
+def default_strategies(X: Any, fewest: int, seed: int) -> dict[str, BaseEstimator]:
     """Return the strategies, for fits that have `fewest` rows or more of each class."""
     # Imported here to keep `import skimbal` quick.
     from imblearn.ensemble import BalancedRandomForestClassifier
     from imblearn.over_sampling import SMOTE
     from imblearn.pipeline import make_pipeline as with_sampler
 
-    seed, encode = {"random_state": random_state}, [_Reader(), _encoder(X)]
-    network = WeightedMLPClassifier(class_weight=None, **seed)
-    smote = SMOTE(k_neighbors=min(5, fewest - 1), **seed)
-    forest = BalancedRandomForestClassifier(**seed)
+    encode = _Reader(), _encoder(X)
+    network = WeightedMLPClassifier(class_weight=None, random_state=seed)
+    smote = SMOTE(k_neighbors=min(5, fewest - 1), random_state=seed)
+    forest = BalancedRandomForestClassifier(random_state=seed)
     return {
         "MLP": network,
-        "Weighted MLP": WeightedMLPClassifier(**seed),
-        "Focal MLP": FocalMLPClassifier(**seed),
+        "Weighted MLP": WeightedMLPClassifier(random_state=seed),
+        "Focal MLP": FocalMLPClassifier(random_state=seed),
         "SMOTE + MLP": with_sampler(*encode, smote, network),
         "Balanced forest": make_pipeline(*encode, forest),
         "Fisher": make_pipeline(*encode, FisherDiscriminant(shrinkage="auto")),
-        "Perceptron": make_pipeline(*encode, Perceptron(**seed)),
+        "Perceptron": make_pipeline(*encode, Perceptron(random_state=seed)),
     }
 
 
 class _Reader(TransformerMixin, BaseEstimator):
     """Reads a table as the networks do: times as numbers, and text as codes."""
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        self.levels_ = learn_levels(X)
+    def fit(self, X: Any, y: object = None) -> Self:
+        self.schema_ = Schema.learn(as_frame_or_matrix(X))
         return self
 
-    def transform(self, X: Any) -> Any:
-        return read(as_table(X), self.levels_, encoded=True)
+    def transform(self, X: Any) -> Matrix:
+        return self.schema_.read(as_frame_or_matrix(X)).values
 
 
 def _encoder(X: Any) -> ColumnTransformer:
     """Return a step that imputes and scales numbers, and one-hot encodes text."""
-    text = [j for j, levels in enumerate(learn_levels(X) or []) if levels is not None]
+    kinds = Schema.learn(as_frame_or_matrix(X)).kinds or ()
+    text = [j for j, kind in enumerate(kinds) if isinstance(kind, Category)]
     one_hot = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
     numbers = make_pipeline(
         SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True),

@@ -1,22 +1,38 @@
 """The weights, means and scatter of classes, which absorb rows in any order."""
 
+from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import psutil
 
-from skimbal._fisher.blocks import check_finite, move_origin, sum_products, take
-from skimbal._threads import map_blocks, row_blocks
+from skimbal._core.arrays import Matrix
+from skimbal._core.labels import Labels
+from skimbal._core.saving import saved_as
+from skimbal._core.threads import map_slices, row_slices
+from skimbal._fisher.products import check_finite, copy_rows, move_origin, sum_products
 
 WORKING_MATRICES = 5  # the covariance, and the eigensolver's input and workspace
-MIN_BLOCK_ROWS = 4096  # keeps the matrix product at full speed when X is wide
+MIN_SLICE_ROWS = 4096  # keeps the matrix product at full speed when X is wide
 MAX_THREADED_VALUES = 2**22  # each thread holds a scatter of its own
 
 
-@dataclass
+@dataclass(frozen=True)
+class Covariance:
+    """The classes' shared covariance, and the number of rows that it is worth."""
+
+    matrix: np.ndarray
+    n_rows: float
+
+
+@saved_as("ClassStatistics")
+@dataclass(frozen=True)
 class ClassStatistics:
-    """All that a linear discriminant needs to know of its training rows."""
+    """All that a linear discriminant needs to know of its training rows.
+
+    The private methods write to the arrays of a value that is still being built.
+    """
 
     # (n_classes,) The sum of each class's weights.
     weights: np.ndarray
@@ -39,26 +55,28 @@ class ClassStatistics:
             scatter=np.zeros((n_matrices, n_features, n_features)),
         )
 
-    def update(self, X: Any, codes: np.ndarray, weights: np.ndarray | None) -> None:
-        """Absorb rows, given their classes' positions and their weights."""
+    @property
+    def is_pooled(self) -> bool:
+        return len(self.scatter) == 1
 
-        def of_rows(rows: slice) -> ClassStatistics:
-            return self._of(
-                X[rows], codes[rows], None if weights is None else weights[rows]
-            )
+    def plus(self, X: Matrix, labels: Labels) -> Self:
+        """Return the statistics of these rows together with those so far."""
+        total = deepcopy(self)
+        slices = row_slices(len(labels), X.shape[1], least=MIN_SLICE_ROWS)
+        each = map_slices if self.scatter.size <= MAX_THREADED_VALUES else map
+        for part in each(lambda rows: self._of(X[rows], labels[rows]), slices):
+            total._absorb(part)
+        check_finite(total.scatter.diagonal(axis1=1, axis2=2), X)
+        return total
 
-        blocks = row_blocks(len(codes), X.shape[1], least=MIN_BLOCK_ROWS)
-        each = map_blocks if self.scatter.size <= MAX_THREADED_VALUES else map
-        for statistics in each(of_rows, blocks):
-            self._merge(statistics)
-        check_finite(self.scatter.diagonal(axis1=1, axis2=2), X)
+    def pooled_covariance(self) -> Covariance:
+        """Return the summed scatter over the total weight."""
+        return Covariance(
+            self.scatter.sum(axis=0) / self.weights.sum(), self.sizes.sum()
+        )
 
-    def pooled_covariance(self) -> tuple[np.ndarray, float]:
-        """Return the summed scatter over the total weight, and its sample size."""
-        return self.scatter.sum(axis=0) / self.weights.sum(), self.sizes.sum()
-
-    def balanced_covariance(self) -> tuple[np.ndarray, float]:
-        """Return the mean of the classes' covariances, and its effective sample size.
+    def balanced_covariance(self) -> Covariance:
+        """Return the mean of the classes' covariances.
 
         A class of one row has no covariance and is left out.
         """
@@ -68,51 +86,49 @@ class ClassStatistics:
         sizes = self.sizes[usable]
         factors = np.zeros(len(usable))
         factors[usable] = sizes / (sizes - 1) / self.weights[usable] / len(sizes)
-        covariance = np.tensordot(factors, self.scatter, axes=1)
-        return covariance, len(sizes) ** 2 / (1 / sizes).sum()
+        matrix = np.tensordot(factors, self.scatter, axes=1)
+        return Covariance(matrix, len(sizes) ** 2 / (1 / sizes).sum())
 
     @np.errstate(invalid="ignore", over="ignore")
-    def _of(self, X: Any, codes: np.ndarray, weights: np.ndarray | None) -> Self:
-        """Return the statistics of one block of rows, in the same form as these."""
+    def _of(self, X: Matrix, labels: Labels) -> Self:
+        """Return the statistics of one slice of rows, in the same form as these."""
         new = self.empty(len(self.means), X.shape[1], len(self.scatter))
-        # NumPy sorts narrow integers in linear time.
-        order = codes.astype(np.min_scalar_type(len(self.means))).argsort(kind="stable")
-        if weights is not None:
-            order = order[weights[order] > 0]
-            weights = weights[order]
-        block, offsets = take(X, order), np.zeros_like(new.means)
-        counts = np.bincount(codes[order])
-        stops = counts.cumsum()
-        for code in np.flatnonzero(counts):
-            span = slice(stops[code] - counts[code], stops[code])
-            w = np.ones(counts[code]) if weights is None else weights[span]
-            new.weights[code], new.sizes[code] = w.sum(), np.maximum(w, 1).sum()
-            new.means[code] = move_origin(block, span, span.start + w.argmax())
-            offsets[code] = w @ block[span] / new.weights[code]
-            if len(new.scatter) > 1:
-                own = None if weights is None else w
-                sum_products(block[span], own, new.scatter[code])
-        if len(new.scatter) == 1:
-            sum_products(block, weights, new.scatter[0])
-        new.means += offsets
+        order = np.concatenate(labels.class_rows)
+        X, labels = copy_rows(X, order), labels[order]
+        offsets = np.zeros_like(new.means)  # of each class's mean from its origin
+        stops = labels.sizes.cumsum()
+        for code in np.flatnonzero(labels.sizes):
+            span = slice(stops[code] - labels.sizes[code], stops[code])
+            own = labels[span]
+            weights = np.ascontiguousarray(own.row_weights)
+            new.weights[code] = weights.sum()
+            new.sizes[code] = np.maximum(weights, 1).sum()
+            new.means[code] = move_origin(X, span, span.start + weights.argmax())
+            offsets[code] = weights @ X[span] / new.weights[code]
+            if not new.is_pooled:
+                sum_products(X[span], own.weights, new.scatter[code])
+        if new.is_pooled:
+            sum_products(X, labels.weights, new.scatter[0])
+        new.means[:] += offsets
         new._add_products(offsets, -new.weights)
         return new
 
     @np.errstate(invalid="ignore", over="ignore")
-    def _merge(self, other: "ClassStatistics") -> None:
-        """Absorb other rows, by the pairwise update of Chan, Golub and LeVeque."""
+    def _absorb(self, other: Self) -> None:
+        """Add other rows, by the pairwise update of Chan, Golub and LeVeque."""
         total = self.weights + other.weights
         share = other.weights / np.where(total > 0, total, 1)
         steps = other.means - self.means
-        self.scatter += other.scatter
+        self.scatter[:] += other.scatter
         self._add_products(steps, self.weights * share)
-        self.means += share[:, np.newaxis] * steps
-        self.weights, self.sizes = total, self.sizes + other.sizes
+        self.means[:] += share[:, np.newaxis] * steps
+        self.weights[:] = total
+        self.sizes[:] += other.sizes
 
     def _add_products(self, vectors: np.ndarray, factors: np.ndarray) -> None:
         """Add a multiple of each class's vector's outer product to its scatter."""
         scaled = factors[:, np.newaxis] * vectors
-        if len(self.scatter) == 1:
+        if self.is_pooled:
             self.scatter[0] += scaled.T @ vectors
         else:
             for code in np.flatnonzero(factors):

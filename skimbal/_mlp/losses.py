@@ -4,35 +4,36 @@ Classes lie along `axis`. Two classes may share one logit, that of the second cl
 The work is done in log space, and so stays finite however far the outputs saturate.
 """
 
-from typing import Any
-
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import logit
 
-from skimbal._mlp.namespace import NUMPY
+from skimbal._core.namespace import NUMPY, Array, Namespace
 
 
-def one_hot(xp: Any, codes: Any, n_outputs: int) -> Any:
+def one_hot(xp: Namespace, codes: Array, n_outputs: int) -> Array:
     """Return the targets of a network, of shape (outputs, rows)."""
-    classes = np.arange(n_outputs, dtype=np.int32)[:, None] + (n_outputs == 1)
-    return xp.cast(codes == classes, "float32")
+    classes = np.array([1] if n_outputs == 1 else range(n_outputs), np.int32)
+    return xp.cast(codes == classes[:, None], "float32")
 
 
-def focal_loss(xp: Any, logits: Any, targets: Any, gamma: Any, axis: int) -> Any:
+def focal_loss(
+    xp: Namespace, logits: Array, targets: Array, gamma: "float | Array", axis: int
+) -> Array:
     """Return -(1 - p)^gamma ln p, where p is the probability of the true class.
 
     `targets` has the shape of `logits` and is one at the true class, else zero.
     """
-    margin = xp.sum(logits * targets, axis)
+    # The margin is the log-odds of the true class against all the others.
+    own = xp.sum(logits * targets, axis)
     if logits.shape[axis] == 1:
-        margin = 2 * margin - xp.sum(logits, axis)
+        margin = 2 * own - xp.sum(logits, axis)
     else:
-        margin = margin - xp.logsumexp(logits - 1e30 * targets, axis)
+        margin = own - xp.logsumexp(logits - 1e30 * targets, axis)
     return xp.exp(-gamma * xp.softplus(margin)) * xp.softplus(-margin)
 
 
-def undo_focal(xp: Any, logits: Any, gamma: float, axis: int) -> Any:
+def undo_focal(xp: Namespace, logits: Array, gamma: float, axis: int) -> Array:
     """Return the logits of the posterior at which `logits` minimise the focal loss.
 
     The map is that of Charoenphakdee et al. (2021), arXiv:2011.09172.
@@ -50,6 +51,11 @@ def undo_focal(xp: Any, logits: Any, gamma: float, axis: int) -> Any:
     log_p = xp.minimum(logits - xp.logsumexp(logits, axis, keepdims=True), -1e-12)
     q = -xp.expm1(log_p)
     return log_p - gamma * xp.log(q) - xp.log1p(-gamma * xp.exp(log_p) * log_p / q)
+
+
+def posterior_logits(xp: Namespace, logits: Array, gamma: float) -> Array:
+    """Undo the focal loss in logits of shape (members, outputs, rows), and average."""
+    return xp.sum(undo_focal(xp, logits, gamma, axis=1), 0) / logits.shape[0]
 
 
 def best_constant(shares: np.ndarray, gamma: float) -> np.ndarray:

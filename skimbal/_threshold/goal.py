@@ -1,148 +1,178 @@
-"""The user's options, checked and turned into an objective and limits."""
+"""What a rule is tuned for: the user's options, as they were at the fit."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass
-from functools import partial
-from inspect import signature
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from sklearn.metrics import get_scorer, get_scorer_names
 
-from skimbal._threshold.limits import LIMITS, check_limits, describe
-from skimbal._threshold.metrics import (
-    ALL_CLASS_METRICS,
-    POSITIVE_CLASS_METRICS,
-    cost_metric,
+from skimbal._core.arrays import Label
+from skimbal._core.checks import check_number
+from skimbal._core.held_out import HeldOut
+from skimbal._core.labels import Labels
+from skimbal._core.saving import saved_as
+from skimbal._threshold.search.limits import LIMIT_NAMES, Limit, Limits
+from skimbal._threshold.search.objectives import (
+    NO_INPUT,
+    CountObjective,
+    Objective,
+    ScorerInput,
 )
-from skimbal._threshold.objective import CountObjective, Objective, ScorerObjective
-from skimbal._threshold.rows import all_rows
-from skimbal._validation import check_number
+from skimbal._threshold.search.scoring import Costs, Scoring, objective_of
 
-OPTIONS = ("scoring", "costs", *LIMITS, "confidence")
-_NAMES = {*POSITIVE_CLASS_METRICS, *ALL_CLASS_METRICS}
+OPTION_NAMES = ("threshold", "scoring", "costs", *LIMIT_NAMES, "confidence")
 
 
+@saved_as("Goal")
 @dataclass(frozen=True)
 class Goal:
-    """Maximise `objective` among the rules that meet `limits`."""
+    """Maximise an objective among the rules that meet some limits, or fix the rule.
+
+    `ThresholdTuner` documents the options.
+    """
 
     classes: np.ndarray
-    positive: int | None
-    objective: Objective
-    limits: dict[str, float]
-    confidence: float | None
+    positive: int | None  # the code of the class to flag; None among more than two
+    threshold: float | str = "auto"
+    scoring: Scoring = "auto"
+    costs: Costs | None = None
+    min_precision: float | None = None
+    min_recall: float | None = None
+    max_fpr: float | None = None
+    max_alert_rate: float | None = None
+    confidence: float | None = None
+
+    @classmethod
+    def of(
+        cls, options: Mapping[str, Any], classes: np.ndarray, positive: int | None
+    ) -> Self:
+        """Take a goal from among an estimator's options, and check it."""
+        own = {name: options[name] for name in OPTION_NAMES if name in options}
+        own["costs"] = deepcopy(own["costs"])  # the user may go on to change theirs
+        goal = cls(classes, positive, **own)
+        goal.limits.check(len(classes))
+        goal.objective()
+        return goal
+
+    def options(self) -> dict[str, object]:
+        """Return the estimator's options that stand for this goal."""
+        return deepcopy({"costs": self.costs}) | {
+            name: getattr(self, name) for name in OPTION_NAMES if name != "costs"
+        }
 
     @property
-    def pos_label(self) -> Any:
+    def pos_label(self) -> Label | None:
         """The positive class's label, if there is one."""
         return None if self.positive is None else self.classes.tolist()[self.positive]
 
+    @property
+    def fixed_threshold(self) -> float | None:
+        """The threshold, unless it is to be tuned."""
+        return None if isinstance(self.threshold, str) else float(self.threshold)
 
-def make_goal(
-    options: Mapping[str, Any],
-    classes: np.ndarray,
-    positive: int | None,
-    X: Any = None,
-    params: dict[str, Any] | None = None,
-    n_rows: int = 0,
-) -> Goal:
-    """Check the options. A custom scorer gets `X` and `params`, of `n_rows` rows."""
-    limits = check_limits(options, len(classes))
-    scoring, costs = options["scoring"], options["costs"]
-    if costs is not None and scoring != "auto":
-        raise ValueError(
-            f"costs takes the place of scoring, but scoring={scoring!r}. Set only one."
+    @property
+    def limits(self) -> Limits:
+        values = {name: getattr(self, name) for name in LIMIT_NAMES}
+        each = (
+            Limit(name, value) for name, value in values.items() if value is not None
         )
-    if scoring == "auto":
-        scoring = _default_scoring(limits, positive)
+        return Limits(tuple(each), self.confidence)
 
-    objective: Objective
-    if costs is not None:
-        metric = cost_metric(costs, len(classes), positive)
-        objective = CountObjective(metric, len(classes))
-    elif isinstance(scoring, str) and scoring in _NAMES:
-        objective = CountObjective(_named_metric(scoring, positive), len(classes))
-    else:
-        objective = ScorerObjective(_scorer(scoring), classes, X, params or {}, n_rows)
-    return Goal(classes, positive, objective, limits, options["confidence"])
+    def objective(self, scorer_input: ScorerInput = NO_INPUT) -> Objective:
+        """Return what to maximise. Only a custom scorer reads `scorer_input`."""
+        if self.costs is not None and self.scoring != "auto":
+            raise ValueError(
+                f"costs takes the place of scoring, but scoring={self.scoring!r}. Set "
+                "only one."
+            )
+        scoring = self._default_scoring() if self.scoring == "auto" else self.scoring
+        n_classes = len(self.classes)
+        return objective_of(scoring, self.costs, n_classes, self.positive, scorer_input)
+
+    def check_threshold(self, method: str) -> None:
+        """Require any fixed threshold to suit this goal, and the scores of `method`."""
+        interval = "[0, 1]" if method == "predict_proba" else "(-inf, inf)"
+        check_number("threshold", self.threshold, interval, also=["auto"])
+        if self.fixed_threshold is None:
+            return
+        if self.positive is None:
+            raise ValueError(
+                f"threshold={self.threshold} needs two classes, but y has "
+                f"{len(self.classes)}. Use threshold='auto', which tunes one offset a "
+                "class."
+            )
+        if self.limits:
+            raise ValueError(
+                f"threshold={self.threshold} is fixed, so it cannot be tuned to meet "
+                f"{self.limits}. Use threshold='auto', or drop the limit."
+            )
+
+    def check_trade_off(self, objective: Objective, labels: Labels) -> None:
+        """Refuse an objective under which a useless rule is as good as a perfect one.
+
+        This is the first call of a custom scorer, so an unsuitable one fails here too.
+        """
+        if isinstance(objective, CountObjective):
+            labels = Labels(self.classes, np.arange(len(self.classes)).repeat(2))
+        rows = HeldOut.whole(labels, labels.codes, self.positive)
+        perfect = objective.of_rule(rows, labels.codes)
+        if self.positive is None:
+            return
+
+        flag_all = np.full(len(labels), self.positive)
+        opposed = any(limit.name != "min_recall" for limit in self.limits.each)
+        if objective.of_rule(rows, flag_all) >= perfect and not opposed:
+            raise ValueError(
+                "Flagging every row gives the best value of this scoring or these "
+                "costs. Add min_precision, max_fpr or max_alert_rate, or use "
+                "scoring='f1'."
+            )
+        positives = np.flatnonzero(labels.codes == self.positive)
+        flag_one = 1 - flag_all
+        flag_one[positives[:1]] = self.positive
+        opposed = self.min_recall is not None or len(positives) < 2
+        if not opposed and objective.of_rule(rows, flag_one) >= perfect:
+            raise ValueError(
+                "Flagging a single positive gives the best value of this scoring or "
+                "these costs. Add min_recall, or use scoring='f1'."
+            )
+
+    def check_evidence(self, labels: Labels, *, grouped: bool = False) -> None:
+        """Require held-out rows that can support the goal, whatever their scores."""
+        check_class_sizes(labels, "held-out")
+        if self.confidence is None:
+            return
+        if labels.weights is not None or grouped:
+            raise ValueError(
+                f"confidence={self.confidence} holds only for independent rows of "
+                "equal weight. Drop confidence, or drop sample_weight and groups and "
+                "hold out one row a group."
+            )
+        self.limits.check_certifiable(labels.codes == self.positive)
+
+    def check_single_model(self, n_folds: int) -> None:
+        """Require that a guarantee is about the very model that was scored."""
+        if self.confidence is not None and n_folds > 1:
+            raise ValueError(
+                f"confidence={self.confidence} holds only for the model that was "
+                f"scored, but {n_folds} folds score {n_folds} others. Fit with "
+                "cv='auto' or a fraction, or retune on new rows."
+            )
+
+    def _default_scoring(self) -> str:
+        """Return the metric that "auto" stands for: the one that opposes the limits."""
+        if self.limits:
+            return "recall" if self.min_recall is None else "precision"
+        return "f1_macro" if self.positive is None else "f1"
 
 
-def _default_scoring(limits: Mapping[str, float], positive: int | None) -> str:
-    """Return the metric that "auto" stands for: the one that opposes the limits."""
-    if limits:
-        return "precision" if "min_recall" in limits else "recall"
-    return "f1_macro" if positive is None else "f1"
-
-
-def _named_metric(name: str, positive: int | None) -> Any:
-    if name in ALL_CLASS_METRICS:
-        return ALL_CLASS_METRICS[name]
-    if positive is None:
-        raise ValueError(
-            f"scoring={name!r} needs two classes. With more, use an average such as "
-            "'f1_macro' or 'balanced_accuracy'."
-        )
-    return partial(POSITIVE_CLASS_METRICS[name], k=positive)
-
-
-def _scorer(scoring: Any) -> Any:
-    if callable(scoring) and {"y_pred", "y_score"} & {*signature(scoring).parameters}:
-        raise ValueError(
-            f"scoring={scoring!r} is a metric, not a scorer. Wrap it in "
-            "sklearn.metrics.make_scorer."
-        )
-    if not (callable(scoring) or scoring in get_scorer_names()):
-        raise ValueError(
-            "scoring must be 'auto', a scorer or the name of a label metric, such as "
-            f"'f1', 'balanced_accuracy', 'matthews_corrcoef' or 'g_mean'; got "
-            f"{scoring!r}."
-        )
-    return get_scorer(scoring)
-
-
-def check_threshold(threshold: Any, goal: Goal, method: str) -> float | None:
-    """Return the fixed threshold, or None if it is to be tuned."""
-    interval = "[0, 1]" if method == "predict_proba" else "(-inf, inf)"
-    check_number("threshold", threshold, interval, also=["auto"])
-    if threshold == "auto":
-        return None
-    if goal.positive is None:
-        raise ValueError(
-            f"threshold={threshold} needs two classes, but y has {len(goal.classes)}. "
-            "Use threshold='auto', which tunes one offset a class."
-        )
-    if goal.limits:
-        raise ValueError(
-            f"threshold={threshold} is fixed, so it cannot be tuned to meet "
-            f"{describe(goal.limits)}. Use threshold='auto', or drop the limit."
-        )
-    return float(threshold)
-
-
-def check_trade_off(goal: Goal, codes: np.ndarray, weights: Any) -> None:
-    """Refuse an objective under which a useless rule is as good as a perfect one.
-
-    This is the first call of a custom scorer, so an unsuitable one fails here too.
-    """
-    if isinstance(goal.objective, CountObjective):
-        codes, weights = np.arange(len(goal.classes)).repeat(2), None
-    judge = partial(goal.objective.of_rule, all_rows(codes, codes, weights))
-    perfect = judge(codes)
-    if goal.positive is None:
-        return
-    positives = np.flatnonzero(codes == goal.positive)
-    flag_all = np.full_like(codes, goal.positive)
-    flag_one = 1 - flag_all
-    flag_one[positives[:1]] = goal.positive
-    if judge(flag_all) >= perfect and not goal.limits.keys() - {"min_recall"}:
-        raise ValueError(
-            "Flagging every row gives the best value of this scoring or these costs. "
-            "Add min_precision, max_fpr or max_alert_rate, or use scoring='f1'."
-        )
-    unopposed = len(positives) > 1 and "min_recall" not in goal.limits
-    if unopposed and judge(flag_one) >= perfect:
-        raise ValueError(
-            "Flagging a single positive gives the best value of this scoring or these "
-            "costs. Add min_recall, or use scoring='f1'."
-        )
+def check_class_sizes(labels: Labels, where: str, n_folds: int = 1) -> None:
+    """Require each class to have a row for each fold, not counting zero weights."""
+    for label, size in zip(labels.classes.tolist(), labels.sizes, strict=True):
+        if size < n_folds:
+            remedy = f"pass cv={size}" if size > 1 else "split the rows another way"
+            raise ValueError(
+                f"Class {label!r} has {size} of the {labels.sizes.sum()} {where} rows, "
+                f"but needs at least {n_folds}. Add rows of that class, or {remedy}."
+            )

@@ -1,30 +1,31 @@
 """The tuner's search, on scores that are already at hand."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import Bunch, check_array
 
-from skimbal._threshold.goal import check_trade_off, make_goal
-from skimbal._threshold.rows import all_rows
-from skimbal._threshold.scores import finite_scores, log_probabilities, positive_class
-from skimbal._threshold.search import check_evidence, search
-from skimbal._validation import check_weights, encode_labels
+from skimbal._core.arrays import Label
+from skimbal._core.held_out import HeldOut
+from skimbal._core.labels import Labels, positive_class
+from skimbal._core.scores import finite_scores, log_probabilities
+from skimbal._threshold.goal import Goal
+from skimbal._threshold.search.scoring import Costs, Scoring
+from skimbal._threshold.tuning import tune
 
 
 def tune_threshold(
-    y_true: Any,
-    y_score: Any,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     *,
-    scoring: Any = "auto",
-    costs: Any = None,
+    scoring: Scoring = "auto",
+    costs: Costs | None = None,
     min_precision: float | None = None,
     min_recall: float | None = None,
     max_fpr: float | None = None,
     max_alert_rate: float | None = None,
     confidence: float | None = None,
-    pos_label: Any = None,
-    sample_weight: Any = None,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
 ) -> Bunch:
     """Find the threshold that meets a goal, from logged labels and scores.
 
@@ -82,18 +83,25 @@ def tune_threshold(
         "max_alert_rate": max_alert_rate,
         "confidence": confidence,
     }
-    classes, codes = encode_labels(y_true)
-    weights = check_weights(sample_weight, len(codes))
-    positive = positive_class(classes, codes, pos_label)
-    goal = make_goal(options, classes, positive)
-    check_evidence(goal, codes, weights, grouped=False)
-    check_trade_off(goal, codes, weights)
-    scores = _check_scores(y_score, len(classes), positive)
-    rule = search(goal, all_rows(scores, codes, weights))
-    return Bunch(**rule._asdict(), pos_label=goal.pos_label)
+    labels = Labels.read(y_true, sample_weight)
+    goal = Goal.of(options, labels.classes, positive_class(labels, pos_label))
+    objective = goal.objective()
+    goal.check_evidence(labels)
+    goal.check_trade_off(objective, labels)
+
+    scores = _check_scores(y_score, len(labels.classes), goal.positive)
+    tuning = tune(goal, objective, HeldOut.whole(labels, scores, goal.positive))
+    return Bunch(
+        threshold=tuning.rule.value,
+        score=tuning.objective,
+        curve=tuning.curve,
+        pos_label=goal.pos_label,
+    )
 
 
-def _check_scores(y_score: Any, n_classes: int, positive: int | None) -> np.ndarray:
+def _check_scores(
+    y_score: ArrayLike, n_classes: int, positive: int | None
+) -> np.ndarray:
     scores = check_array(
         y_score, ensure_2d=False, ensure_all_finite=False, input_name="y_score"
     )

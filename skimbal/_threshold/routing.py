@@ -1,9 +1,12 @@
 """Getting weights and other metadata to the inner estimator and the scorer."""
 
+from dataclasses import dataclass
 from inspect import Parameter, signature
-from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
 from sklearn import get_config
+from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import (
@@ -13,68 +16,85 @@ from sklearn.utils.metadata_routing import (
     process_routing,
 )
 
-Params = dict[str, Any]
+from skimbal._core.arrays import Metadata
+from skimbal._threshold.search.scoring import Scoring
 
 
-def make_router(tuner: Any) -> MetadataRouter:
-    """Describe who takes metadata: the tuner, its estimator and its scorer."""
-    to_fit = MethodMapping().add(caller="fit", callee="fit")
-    to_score = MethodMapping().add(caller="fit", callee="score")
-    to_score.add(caller="score", callee="score")
-    return (
-        MetadataRouter(owner=tuner)
-        .add_self_request(tuner)
-        .add(estimator=tuner.estimator, method_mapping=to_fit)
-        .add(scorer=tuner.scoring, method_mapping=to_score)
-    )
+@dataclass(frozen=True)
+class Routed:
+    """The keyword arguments of the estimator's `fit`, and those of the scorer."""
+
+    estimator: Metadata
+    scorer: Metadata
 
 
-def route_fit(
-    tuner: Any, weights: Any, groups: Any, params: Params
-) -> tuple[Params, Params]:
-    """Return the keyword arguments of the estimator's `fit` and of the scorer."""
-    estimator = tuner.estimator
-    frozen = isinstance(estimator, FrozenEstimator)
-    weighted = weights is not None and not frozen
-    if not get_config()["enable_metadata_routing"]:
-        if frozen and params:
-            raise TypeError(
-                f"A frozen estimator is not fitted, so {sorted(params)} would be "
-                "ignored. To reach a scorer, enable metadata routing."
-            )
+@dataclass(frozen=True)
+class Routes:
+    """Those who may take metadata: a tuner, its estimator and its scorer."""
+
+    tuner: BaseEstimator
+    estimator: BaseEstimator
+    scoring: Scoring
+
+    def router(self) -> MetadataRouter:
+        """Describe the routes to scikit-learn."""
+        to_fit = MethodMapping().add(caller="fit", callee="fit")
+        to_score = MethodMapping().add(caller="fit", callee="score")
+        to_score.add(caller="score", callee="score")
         return (
-            {_weight_name(estimator): weights, **params} if weighted else params
-        ), {}
-
-    if weighted:
-        params = {**params, "sample_weight": weights}
-    if groups is not None and (
-        _asks(estimator, "fit", "groups") or _asks(tuner.scoring, "score", "groups")
-    ):
-        params = {**params, "groups": groups}
-    routed = process_routing(tuner, "fit", **params)
-    if weighted and not _asks(estimator, "fit", "sample_weight"):
-        raise _unweighted(estimator)
-    return dict(routed.estimator.fit), dict(routed.scorer.score)
-
-
-def route_score(tuner: Any, params: Params) -> Params:
-    """Return the scorer's keyword arguments."""
-    if get_config()["enable_metadata_routing"]:
-        return dict(process_routing(tuner, "score", **params).scorer.score)
-    if params:
-        raise TypeError(
-            f"Passing {sorted(params)} to score needs "
-            "sklearn.set_config(enable_metadata_routing=True)."
+            MetadataRouter(owner=self.tuner)
+            .add_self_request(self.tuner)
+            .add(estimator=self.estimator, method_mapping=to_fit)
+            .add(scorer=self.scoring, method_mapping=to_score)
         )
-    return {}
+
+    def in_fit(
+        self, weights: np.ndarray | None, groups: ArrayLike | None, metadata: Metadata
+    ) -> Routed:
+        """Divide the arguments of the tuner's `fit`."""
+        frozen = isinstance(self.estimator, FrozenEstimator)
+        weighted, metadata = weights is not None and not frozen, dict(metadata)
+        if not get_config()["enable_metadata_routing"]:
+            if frozen and metadata:
+                raise TypeError(
+                    f"A frozen estimator is not fitted, so {sorted(metadata)} would be "
+                    "ignored. To reach a scorer, enable metadata routing."
+                )
+            if weighted:
+                metadata.setdefault(_weight_name(self.estimator), weights)
+            return Routed(estimator=metadata, scorer={})
+
+        if weighted:
+            metadata["sample_weight"] = weights
+        if groups is not None and (
+            _asks(self.estimator, "fit", "groups")
+            or _asks(self.scoring, "score", "groups")
+        ):
+            metadata["groups"] = groups
+        routed = process_routing(self.router(), "fit", **metadata)
+        if weighted and not _asks(self.estimator, "fit", "sample_weight"):
+            raise _unweighted(self.estimator)
+        return Routed(dict(routed.estimator.fit), dict(routed.scorer.score))
+
+    def in_score(self, metadata: Metadata) -> Metadata:
+        """Return the scorer's share of the arguments of the tuner's `score`."""
+        if get_config()["enable_metadata_routing"]:
+            return dict(
+                process_routing(self.router(), "score", **metadata).scorer.score
+            )
+        if metadata:
+            raise TypeError(
+                f"Passing {sorted(metadata)} to score needs "
+                "sklearn.set_config(enable_metadata_routing=True)."
+            )
+        return {}
 
 
-def _asks(consumer: Any, method: str, name: str) -> bool:
+def _asks(consumer: object, method: str, name: str) -> bool:
     return bool(get_routing_for_object(consumer).consumes(method, [name]))
 
 
-def _weight_name(estimator: Any) -> str:
+def _weight_name(estimator: BaseEstimator) -> str:
     """Return the argument that takes weights to the classifier, without routing."""
     if isinstance(estimator, Pipeline):
         name, last = estimator.steps[-1]
@@ -86,7 +106,7 @@ def _weight_name(estimator: Any) -> str:
     return "sample_weight"
 
 
-def _unweighted(estimator: Any) -> ValueError:
+def _unweighted(estimator: BaseEstimator) -> ValueError:
     return ValueError(
         f"{type(estimator).__name__} does not take sample_weight in fit or, with "
         "metadata routing, does not request it. To weight only the tuning, fit without "

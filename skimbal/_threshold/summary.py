@@ -1,36 +1,37 @@
 """A rule and its held-out results, in plain words."""
 
-from typing import Any
-
 import numpy as np
 from scipy.stats import beta
 
-from skimbal._threshold.goal import Goal
-from skimbal._threshold.limits import describe
-from skimbal._threshold.rows import Scored
-from skimbal._threshold.scores import decide
+from skimbal._core.arrays import Label
+from skimbal._core.held_out import HeldOut
+from skimbal._threshold.rule import Offsets
+from skimbal._threshold.tuning import TunedModel
 
 
-def summarise(goal: Goal, method: str, threshold: Any, scored: Scored | None) -> str:
+def summarise(model: TunedModel) -> str:
     """Say what the rule is, what it promises and how it did on the held-out rows."""
-    lines = [_rule(goal, method, threshold)]
-    if scored is None:
+    goal, held_out = model.goal, model.tuning.held_out
+    lines = [_rule(model)]
+    if held_out is None:
         return f"{lines[0]}\nNo rows were held out. To measure it, call retune(X, y)."
     if goal.confidence is not None:
         lines.append(
             f"With {100 * goal.confidence:g}% confidence, it meets "
-            f"{describe(goal.limits)} on new rows from the same source."
+            f"{goal.limits} on new rows from the same source."
         )
     elif goal.limits:
         lines.append(
-            f"It meets {describe(goal.limits)} on the held-out rows. For a guarantee "
+            f"It meets {goal.limits} on the held-out rows. For a guarantee "
             "on new rows, set confidence."
         )
-    predicted = decide(scored["scores"], threshold, goal.positive)
+    predicted = model.tuning.rule.decide(held_out.scores)
     for code, label in enumerate(goal.classes.tolist()):
         if goal.positive in (code, None):
-            lines += _results(scored, label, scored["codes"] == code, predicted == code)
-    if scored["weights"] is not None:
+            lines += _results(
+                held_out, label, held_out.labels.codes == code, predicted == code
+            )
+    if held_out.labels.weights is not None:
         lines.append("Shares are weighted; counts are of rows.")
     lines.append(
         "Ranges are 95% intervals. Rows that chose a rule flatter it a little."
@@ -38,51 +39,51 @@ def summarise(goal: Goal, method: str, threshold: Any, scored: Scored | None) ->
     return "\n".join(lines)
 
 
-def _rule(goal: Goal, method: str, threshold: Any) -> str:
-    if goal.positive is None:
-        score = "log-probability" if method == "predict_proba" else "score"
-        pairs = zip(goal.classes.tolist(), threshold, strict=True)
+def _rule(model: TunedModel) -> str:
+    rule, of_probabilities = model.tuning.rule, model.method == "predict_proba"
+    if isinstance(rule, Offsets):
+        score = "log-probability" if of_probabilities else "score"
+        pairs = zip(model.classes.tolist(), rule.value, strict=True)
         offsets = ", ".join(f"{label!r}: {offset:.3g}" for label, offset in pairs)
         return f"Predicts the class of highest {score} less its offset ({offsets})."
-    score = "probability" if method == "predict_proba" else "score"
+    score = "probability" if of_probabilities else "score"
     return (
-        f"Flags a row as {goal.pos_label!r} when its {score} is at least "
-        f"{threshold:.4g}."
+        f"Flags a row as {model.goal.pos_label!r} when its {score} is at least "
+        f"{rule.value:.4g}."
     )
 
 
 def _results(
-    scored: Scored, label: Any, actual: np.ndarray, flagged: np.ndarray
+    held_out: HeldOut, label: Label, actual: np.ndarray, flagged: np.ndarray
 ) -> list[str]:
     every = np.ones_like(actual)
     lines = [
-        f"On {_count(scored, every):,} held-out rows, {_count(scored, actual):,} of "
-        f"them in class {label!r}:",
-        f"  It flags {_share(scored, flagged, every)} of all rows.",
-        f"  It finds {_share(scored, flagged, actual)} of that class, and misses "
-        f"{_count(scored, actual & ~flagged):,}.",
-        f"  It wrongly flags {_share(scored, flagged, ~actual)} of the other rows.",
+        f"On {_count(held_out, every):,} held-out rows, {_count(held_out, actual):,} "
+        f"of them in class {label!r}:",
+        f"  It flags {_share(held_out, flagged, every)} of all rows.",
+        f"  It finds {_share(held_out, flagged, actual)} of that class, and misses "
+        f"{_count(held_out, actual & ~flagged):,}.",
+        f"  It wrongly flags {_share(held_out, flagged, ~actual)} of the other rows.",
     ]
-    if _count(scored, flagged):
-        lines.append(f"  {_share(scored, actual, flagged)} of its flags are right.")
+    if _count(held_out, flagged):
+        lines.append(f"  {_share(held_out, actual, flagged)} of its flags are right.")
     return lines
 
 
-def _row_weights(scored: Scored, among: np.ndarray) -> np.ndarray:
+def _row_weights(held_out: HeldOut, among: np.ndarray) -> np.ndarray:
     """Total the weight of each row of X, which several folds may have held out."""
-    rows = np.arange(len(among)) if scored["rows"] is None else scored["rows"]
-    weights = among if scored["weights"] is None else among * scored["weights"]
-    return np.bincount(rows, weights)
+    rows = np.arange(len(among)) if held_out.rows is None else held_out.rows
+    return np.bincount(rows, among * held_out.labels.row_weights)
 
 
-def _count(scored: Scored, among: np.ndarray) -> int:
-    return int(np.count_nonzero(_row_weights(scored, among)))
+def _count(held_out: HeldOut, among: np.ndarray) -> int:
+    return int(np.count_nonzero(_row_weights(held_out, among)))
 
 
-def _share(scored: Scored, event: np.ndarray, among: np.ndarray) -> str:
+def _share(held_out: HeldOut, event: np.ndarray, among: np.ndarray) -> str:
     """Write a share with its Clopper-Pearson interval, at Kish's effective size."""
-    weights = _row_weights(scored, among)
-    share = _row_weights(scored, event & among).sum() / weights.sum()
+    weights = _row_weights(held_out, among)
+    share = _row_weights(held_out, event & among).sum() / weights.sum()
     size = weights.sum() ** 2 / (weights @ weights)
     hits, misses = share * size, (1 - share) * size
     low = beta.ppf(0.025, hits, misses + 1) if hits > 0 else 0

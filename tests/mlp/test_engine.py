@@ -4,26 +4,27 @@ import pytest
 from numpy.testing import assert_allclose
 
 from skimbal import FocalMLPClassifier, WeightedMLPClassifier
-from skimbal._mlp import engine, optimizer
-from skimbal._mlp.namespace import NUMPY
-from skimbal._mlp.network import forward, initial_layers
-from skimbal._mlp.recipe import make_recipe
-from skimbal._tensorflow import tf
+from skimbal._core.backend import tf
+from skimbal._core.namespace import NUMPY
+from skimbal._mlp.ensemble import Ensemble
+from skimbal._mlp.train import engine, optimizer
+from skimbal._mlp.train.recipe import Recipe
+from skimbal._mlp.train.state import Muon
 
 
 def test_steps_equal_those_of_keras_adamw(rare):
     X, y = rare[0][:600].astype(np.float32), rare[1][:600]
     weights = np.random.default_rng(0).uniform(0.5, 2, (600, 1)).astype(np.float32)
     options = {"encoding": None, "dropout": 0, "batch_size": 32, "n_estimators": 1}
-    recipe = make_recipe(FocalMLPClassifier(weight_decay=0.5, **options).get_params())
-    layers = initial_layers((10, 64, 32), 1, np.zeros(1), np.random.default_rng(0))
-    ours = engine.Engine(recipe, layers, 576, np.random.default_rng(0))
+    recipe = Recipe.of(FocalMLPClassifier(weight_decay=0.5, **options).get_params())
+    start = Ensemble.draw((10, 64, 32), 1, np.zeros(1), np.random.default_rng(0))
+    ours = engine.Engine(recipe, start, 576, np.random.default_rng(0))
     ours.train(X[:576], y[:576], weights[:576])
 
     dense = [keras.layers.Dense(n, "relu" if n > 1 else None) for n in (64, 32, 1)]
     model = keras.Sequential([keras.Input((10,)), *dense])
-    for layer, (kernel, bias) in zip(dense, layers, strict=True):
-        layer.set_weights([kernel.reshape(layer.units, -1).T, bias.ravel()])
+    for layer, own in zip(dense, start.layers, strict=True):
+        layer.set_weights([own.kernel.reshape(layer.units, -1).T, own.bias.ravel()])
     adamw = keras.optimizers.AdamW(weight_decay=0.5, beta_2=0.99, epsilon=1e-8)
     adamw.exclude_from_weight_decay(var_names=["bias"])
     loss = keras.losses.BinaryFocalCrossentropy(gamma=2, from_logits=True)
@@ -35,17 +36,17 @@ def test_steps_equal_those_of_keras_adamw(rare):
             value = loss(y[rows, None], model(X[rows]), weights[rows, 0])
         adamw.apply(tape.gradient(value, model.weights), model.weights)
 
-    state, _ = ours.export()
+    kernels = ours.state().kernels
     # Epsilon is placed differently, which shows on units with tiny gradients.
-    assert_allclose(state[0][0][:, :10].T, dense[0].kernel.numpy(), atol=2e-3)
-    assert_allclose(state[4][0][0].T, dense[2].kernel.numpy(), atol=1e-3)
+    assert_allclose(kernels[0].value[:, :10].T, dense[0].kernel.numpy(), atol=2e-3)
+    assert_allclose(kernels[2].value[0].T, dense[2].kernel.numpy(), atol=1e-3)
 
 
 def test_muon_keeps_singular_vectors_and_evens_out_their_values():
     rng = np.random.default_rng(0)
     u, _, vt = np.linalg.svd(rng.normal(size=(4, 9)), full_matrices=False)
     gradient = tf.constant(u * [10, 5, 2, 1] @ vt, tf.float32)
-    direction, _ = optimizer.muon(gradient, [0 * gradient], 1, 9.0)
+    direction = optimizer.muon(gradient, Muon(0 * gradient), 1, 9.0).direction
     values = u.T @ direction.numpy() @ vt.T
     assert_allclose(values, np.diag(np.diag(values)), atol=1e-3)
     assert np.diag(values).max() < 2 * np.diag(values).min()
@@ -53,13 +54,13 @@ def test_muon_keeps_singular_vectors_and_evens_out_their_values():
 
 def test_dropout_keeps_the_mean_logit_and_adds_noise():
     options = {"encoding": None, "learning_rate": 1e-30, "dropout": (0, 0.3)}
-    recipe = make_recipe(FocalMLPClassifier(**options).get_params())
+    recipe = Recipe.of(FocalMLPClassifier(**options).get_params())
     rng = np.random.default_rng(0)
-    layers = initial_layers((10, 64, 32), 5, np.zeros(1), rng)
+    start = Ensemble.draw((10, 64, 32), 5, np.zeros(1), rng)
     X = np.ones((8192, 10))
-    seen = engine.Engine(recipe, layers, 1, rng).train(X, X[:, 0], X[:, :1])
-    hidden = np.maximum(forward(NUMPY, layers[:2], layers[0][0] @ X[:1].T), 0)
-    terms = layers[2][0][0, 0] * hidden[0, :, 0]
+    seen = engine.Engine(recipe, start, 1, rng).train(X, X[:, 0], X[:, :1])
+    hidden = np.maximum(Ensemble(start.layers[:2]).logits(NUMPY, X[:1]), 0)
+    terms = start.layers[2].kernel[0, 0] * hidden[0, :, 0]
     deviation = np.sqrt((terms**2).sum() * 0.3 / 0.7)
     assert seen.mean() == pytest.approx(terms.sum(), abs=0.1 * deviation)
     assert seen.std() == pytest.approx(deviation, rel=0.1)

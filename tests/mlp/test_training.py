@@ -17,11 +17,14 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skimbal import FocalMLPClassifier, WeightedMLPClassifier
-from skimbal._mlp import sampling
-from skimbal._mlp.engine import Engine
-from skimbal._mlp.learn_encoding import learn_encoding
-from skimbal._mlp.pilot import likeness
-from skimbal._mlp.rows import Rows
+from skimbal._core.labels import Labels
+from skimbal._features.learning import learn_encoder
+from skimbal._mlp.train.engine import Engine
+from skimbal._mlp.train.examples import Examples
+from skimbal._mlp.train.pilot import likeness
+from skimbal._mlp.train.schedule import budget
+from skimbal._mlp.train.validation import hold_out
+from skimbal._table.schema import Table
 
 
 @pytest.fixture(scope="module")
@@ -36,13 +39,18 @@ def ranking(model, X, y):
     return average_precision_score(y, model.predict_proba(X)[:, 1])
 
 
+def all_draws(schedule):
+    epochs = list(schedule.epochs)
+    return np.hstack([e.rows for e in epochs]), np.hstack([e.factors for e in epochs])
+
+
 @pytest.fixture
 def batches(monkeypatch):
-    """The features and weights of every block that the engine is given."""
+    """The features and weights of every call that the engine is given."""
     seen, train = [], Engine.train
 
     def spy(self, X, codes, weights):
-        seen.append((X.copy(), weights.copy(), self.layers()[0][0]))
+        seen.append((X.copy(), weights.copy(), self.ensemble().first_kernel))
         return train(self, X, codes, weights)
 
     monkeypatch.setattr(Engine, "train", spy)
@@ -72,10 +80,10 @@ def test_a_seed_gives_one_model_and_no_global_seed_changes(rare):
 
 def test_losses_share_their_start_and_their_batches(rare, batches):
     FocalMLPClassifier(random_state=0).fit(*rare)
-    n_blocks = len(batches)
+    n_calls = len(batches)
     WeightedMLPClassifier(random_state=0).fit(*rare)
-    assert_array_equal(batches[0][2], batches[n_blocks][2])
-    for focal, weighted in zip(batches[:n_blocks], batches[n_blocks:], strict=False):
+    assert_array_equal(batches[0][2], batches[n_calls][2])
+    for focal, weighted in zip(batches[:n_calls], batches[n_calls:], strict=False):
         assert_array_equal(focal[0], weighted[0])
 
 
@@ -93,9 +101,9 @@ def test_an_epoch_is_one_pass_over_the_rows_that_have_weight(batches):
 @pytest.mark.parametrize(("ranking", "rtol"), [(None, 0.03), (np.sin, 0.05)])
 def test_sampled_epochs_are_weighted_back_to_the_data(counts, ranking, rtol):
     codes = np.repeat(np.arange(len(counts)), counts)
-    groups = sampling.rows_by_class(codes, np.ones(len(codes)), len(counts))
-    schedule = sampling.budget(groups, 256, ranking, np.random.default_rng(0))
-    rows, weights = map(np.concatenate, zip(*schedule.epochs, strict=True))
+    class_rows = Labels(np.arange(len(counts)), codes).class_rows
+    schedule = budget(class_rows, 256, ranking, np.random.default_rng(0))
+    rows, weights = all_draws(schedule)
     assert_allclose(np.bincount(rows, weights), len(rows) / len(codes), rtol=rtol)
 
 
@@ -103,10 +111,10 @@ def test_common_rows_that_look_rare_are_all_trained_on():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(200_000, 3)), np.arange(200_000) < 100
     X[y, 0] += 4
-    data = Rows(X, y.astype(int), None, 2)
-    data.use(learn_encoding(X, data.codes, data.groups, None, rng))
-    schedule = sampling.budget(data.groups, 256, partial(likeness, data, rng), rng)
-    rows, weights = map(np.concatenate, zip(*schedule.epochs, strict=True))
+    table, labels = Table.for_training(X), Labels.read(y)
+    data = Examples(table, labels, learn_encoder(table, labels, rng))
+    schedule = budget(labels.class_rows, 256, partial(likeness, data, rng), rng)
+    rows, weights = all_draws(schedule)
     assert len(np.unique(rows)) < len(X) / 4
     assert np.isin(np.flatnonzero(X[:, 0] > 3), rows).all()
     assert np.average(X[rows, 0], weights=weights) == pytest.approx(0, abs=0.03)
@@ -114,16 +122,15 @@ def test_common_rows_that_look_rare_are_all_trained_on():
 
 def test_the_budget_grows_no_faster_than_the_rows():
     def per_row(n):
-        groups = [np.arange(n // 10, n), np.arange(n // 10)]
-        return sampling.budget(groups, 256, None, None).rows_per_epoch / n
+        class_rows = [np.arange(n // 10, n), np.arange(n // 10)]
+        return budget(class_rows, 256, None, None).rows_per_epoch / n
 
     assert (np.diff([per_row(10**k) for k in range(2, 8)]) < 0).all()
 
 
 def test_members_hold_out_stratified_folds_but_no_tiny_class():
     codes = np.repeat([0, 1, 2], [100, 10, 2])
-    groups = sampling.rows_by_class(codes, np.ones(112), 3)
-    held = sampling.hold_out(groups, 112, 5, 0.2, np.random.default_rng(0))
+    held = hold_out(Labels.read(codes), 5, 0.2, np.random.default_rng(0))
     assert_array_equal(held.sum(axis=1), codes < 2)
     assert_array_equal(held[codes == 1].sum(axis=0), 2)
 

@@ -4,6 +4,7 @@ Never write a fixture again. For a new version, run this file to add one.
 """
 
 import pickle
+from collections import ChainMap
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +18,8 @@ from skimbal import (
     FocalMLPClassifier,
     ThresholdTuner,
     WeightedMLPClassifier,
-    _base,
 )
+from skimbal._core import saving
 
 FOLDER = Path(__file__).parent
 
@@ -34,6 +35,7 @@ def cases():
     frame["text"] = np.where(X[:, 1] > 0, "up", "down")
     wide = sparse.hstack([sparse.csr_array(X), sparse.csr_array((300, 2050))], "csr")
     small = {"hidden_layer_sizes": (3,), "n_estimators": 2, "random_state": 0}
+    costs = {"fp": 1, "fn": 6}
     return {
         "focal": (FocalMLPClassifier(**small), frame, two),
         "weighted": (WeightedMLPClassifier(prior_correction=True, **small), X, three),
@@ -41,12 +43,18 @@ def cases():
         "streamed": (FocalMLPClassifier(encoding=None, **small), X, two),
         "fisher": (FisherDiscriminant(within="balanced"), X, three),
         "tuner": (ThresholdTuner(FisherDiscriminant()), X, two),
+        "streamed_frame": (FocalMLPClassifier(**small), frame, two),
+        "tuner_costs": (ThresholdTuner(FisherDiscriminant(), costs=costs), X, two),
+        "tuner_offsets": (ThresholdTuner(FisherDiscriminant()), X, three),
     }
 
 
 def fixture(version, name):
     """Return a model's pickle, and its outputs when it was saved."""
-    return pickle.loads((FOLDER / f"format_{version}.pkl").read_bytes())[name]
+    files = (
+        pickle.loads(p.read_bytes()) for p in FOLDER.glob(f"format_{version}*.pkl")
+    )
+    return ChainMap(*files)[name]
 
 
 def outputs(name, model, X, y):
@@ -54,13 +62,15 @@ def outputs(name, model, X, y):
     results = [model.decision_function(X), model.predict_proba(X)]
     if name == "tuner":
         results.append(model.retune(min_recall=1).decision_function(X))
-    elif name in ("fisher", "streamed"):
+    elif name.startswith("tuner"):
+        results += [np.ravel(model.score(X, y)), model.retune().fold_thresholds_]
+    elif name.startswith(("fisher", "streamed")):
         results.append(model.partial_fit(X[::2], y[::2]).decision_function(X))
     return [result[:20] for result in results]
 
 
 @pytest.mark.parametrize("name", cases())
-@pytest.mark.parametrize("version", range(1, _base.FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", range(1, saving.FORMAT_VERSION + 1))
 def test_a_saved_model_opens_whole(version, name):
     saved, expected = fixture(version, name)
     _, X, y = cases()[name]
@@ -70,12 +80,12 @@ def test_a_saved_model_opens_whole(version, name):
 
 
 @pytest.mark.parametrize("name", cases())
-@pytest.mark.parametrize("version", range(1, _base.FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", range(1, saving.FORMAT_VERSION + 1))
 def test_an_opened_model_can_be_saved_again_and_taken_further(version, name):
     opened = pickle.loads(fixture(version, name)[0])
     model, (_, X, y) = pickle.loads(pickle.dumps(opened)), cases()[name]
     assert_array_equal(model.decision_function(X), opened.decision_function(X))
-    if name == "tuner":
+    if name.startswith("tuner"):
         assert_equal(model.curve_, opened.retune().curve_)
         assert_equal(model.curve_, opened.curve_)
         return
@@ -87,7 +97,7 @@ def test_an_opened_model_can_be_saved_again_and_taken_further(version, name):
 
 def test_a_newer_format_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(_base, "FORMAT_VERSION", 99)
+        patch.setattr(saving, "FORMAT_VERSION", 99)
         saved = pickle.dumps(FisherDiscriminant())
     with pytest.raises(ValueError, match=r"saved in format 99.*Upgrade skimbal"):
         pickle.loads(saved)
@@ -96,10 +106,10 @@ def test_a_newer_format_is_refused(monkeypatch):
 if __name__ == "__main__":
     fixtures = {}
     for name, (model, X, y) in cases().items():
-        if name == "streamed":
+        if name.startswith("streamed"):
             model.partial_fit(X, y, classes=np.unique(y))
         else:
             model.fit(X, y)
         fixtures[name] = pickle.dumps(model), outputs(name, model, X, y)
-    with (FOLDER / f"format_{_base.FORMAT_VERSION}.pkl").open("xb") as file:
+    with (FOLDER / f"format_{saving.FORMAT_VERSION}.pkl").open("xb") as file:
         pickle.dump(fixtures, file)

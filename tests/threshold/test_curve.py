@@ -82,9 +82,9 @@ def test_metrics_of_all_classes_equal_scikit_learns(name, n_classes):
 @pytest.mark.parametrize("name", sorted(LABEL_METRICS.keys() - {"g_mean"}))
 def test_score_equals_scikit_learns_on_rows_that_lack_a_class(three_classes, name):
     X, y = three_classes
-    tuner = ThresholdTuner(LogisticRegression(), cv=0.5).fit(X, y)
-    tuner.set_params(scoring=name)
+    tuner = ThresholdTuner(LogisticRegression(), scoring=name, cv=0.5).fit(X, y)
     predicted = tuner.predict(X)
+    y[(predicted == 2).argmax()] = 0
     assert (predicted[y < 2] == 2).any()
     for rows in [y < 2, (y < 2) & (predicted < 2)]:
         expected = LABEL_METRICS[name](y[rows], predicted[rows])

@@ -1,0 +1,1 @@
+"""From a table to the features that the networks read."""

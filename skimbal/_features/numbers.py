@@ -1,0 +1,122 @@
+"""Blocks for quantities: the scaled value, and a ramp for each quantile bin."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from skimbal._core.namespace import Array, Namespace
+from skimbal._core.saving import saved_as
+from skimbal._features.block import Block, columns_of
+from skimbal._features.profile import Profile
+
+# Scaled values are clipped here, where squashing has long since flattened them.
+FAR = 1e4
+MAX_BINS = 24
+# Wide tables get fewer bins, so as to stay within this many features.
+FEATURE_BUDGET = 1024
+
+
+@saved_as("Scaled")
+@dataclass(frozen=True)
+class Scaled(Block):
+    """Each value's distance from the median, in spreads, and squashed."""
+
+    median: np.ndarray
+    spread: np.ndarray
+    low: np.ndarray  # values are clipped to `low` and `high`, so that none overflows
+    high: np.ndarray
+
+    @classmethod
+    def learn(cls, profiles: Sequence[Profile]) -> Self:
+        profiles = [profile for profile in profiles if profile.n_numbers > 2]
+        median = np.array([profile.median for profile in profiles])
+        spread = np.array([profile.spread for profile in profiles])
+        low, high = median - FAR * spread, median + FAR * spread
+        return cls(columns_of(profiles), median, spread, low, high)
+
+    def features(self, xp: Namespace, cells: Array) -> Array:
+        filled = xp.where(xp.isnan(cells), self.median, cells)
+        clipped = clip(xp, filled, self.low, self.high)
+        return squash(xp, (clipped - self.median) / self.spread)
+
+
+@saved_as("Ramps")
+@dataclass(frozen=True)
+class Ramps(Block):
+    """A feature for each bin, which rises from 0 to 1 across it.
+
+    This is the piecewise linear encoding of Gorishniy et al. (2022), arXiv:2203.05556.
+    """
+
+    fill: np.ndarray  # for each column, the value that stands for a missing one
+    n_bins: np.ndarray  # for each column
+    low: np.ndarray  # for each bin, one column's after another's
+    high: np.ndarray
+
+    @classmethod
+    def learn(cls, profiles: Sequence[Profile]) -> Self:
+        most = _bins_within_budget(profiles)
+        # A single ramp would repeat the scaled value, which a switch does not have.
+        profiles = [
+            profile
+            for profile in profiles
+            if profile.n_numbers == 2 or (profile.n_numbers > 2 and most > 1)
+        ]
+        edges = [profile.bin_edges(most) for profile in profiles]
+        return cls(
+            columns_of(profiles),
+            fill=np.array([profile.median for profile in profiles]),
+            n_bins=np.array([len(own) - 1 for own in edges], np.intp),
+            low=np.array([edge for own in edges for edge in own[:-1]]),
+            high=np.array([edge for own in edges for edge in own[1:]]),
+        )
+
+    @property
+    def width(self) -> int:
+        return len(self.low)
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """For each bin, the place of its column in `columns`."""
+        return np.repeat(np.arange(len(self.columns)), self.n_bins)
+
+    def features(self, xp: Namespace, cells: Array) -> Array:
+        filled = xp.where(xp.isnan(cells), self.fill, cells)
+        ramps = clip(xp, xp.take(filled, self.owners, axis=1), self.low, self.high)
+        ramps -= self.low
+        ramps /= self.high - self.low
+        return ramps
+
+    def select(self, kept: np.ndarray) -> "Ramps":
+        """Return the ramps of the columns that a mask keeps."""
+        bins = kept[self.owners]
+        return Ramps(
+            self.columns[kept],
+            fill=self.fill[kept],
+            n_bins=self.n_bins[kept],
+            low=self.low[bins],
+            high=self.high[bins],
+        )
+
+
+def clip(xp: Namespace, values: Array, low: np.ndarray, high: np.ndarray) -> Array:
+    """Bring each column's values within its own bounds."""
+    return xp.minimum(xp.maximum(values, low), high)
+
+
+def squash(xp: Namespace, values: Array) -> Array:
+    """Double small values, and bend large ones smoothly towards 6."""
+    return values / xp.sqrt(values * values / 36 + 0.25)
+
+
+def _bins_within_budget(profiles: Sequence[Profile]) -> int:
+    """Return the most bins a column may have, leaving room for two more features."""
+    n_values = np.array([len(profile.values) for profile in profiles])
+    for n_bins in range(MAX_BINS, 1, -1):
+        widths = np.where(n_values > 2, np.minimum(n_values - 1, n_bins) + 2, 1)
+        if widths.sum() <= FEATURE_BUDGET:
+            return n_bins
+    return 1

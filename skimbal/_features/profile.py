@@ -1,0 +1,71 @@
+"""What a sample of the training rows shows of each column. Blocks learn from it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skimbal._table.kinds import Category, Kind, Number
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The distinct values of one column."""
+
+    column: int  # its position in the table
+    kind: Kind
+    values: np.ndarray  # sorted, and without NaN
+    counts: np.ndarray  # the rows that have each value
+    balanced_counts: np.ndarray  # the same, with every class counting equally
+    n_missing: int
+
+    @classmethod
+    def of(cls, column: int, kind: Kind, cells: np.ndarray, codes: np.ndarray) -> Self:
+        """Describe a column's cells, whose rows are of the classes `codes`."""
+        present = ~np.isnan(cells)
+        values, inverse, counts = np.unique(
+            cells[present], return_inverse=True, return_counts=True
+        )
+        balanced = np.bincount(inverse, 1 / np.bincount(codes)[codes[present]])
+        return cls(column, kind, values, counts, balanced, len(cells) - len(inverse))
+
+    @property
+    def n_numbers(self) -> int:
+        """The number of distinct values, or zero if they are not quantities."""
+        return len(self.values) if isinstance(self.kind, Number) else 0
+
+    @property
+    def has_levels(self) -> bool:
+        """Whether this is a category that varies."""
+        return isinstance(self.kind, Category) and len(self.values) > 1
+
+    @property
+    def median(self) -> float:
+        return float(self._quantiles(self.counts, 0.5))
+
+    @property
+    def spread(self) -> float:
+        """The interquartile range or, if that is zero, a typical distance."""
+        low, median, high = self._quantiles(self.counts, [0.25, 0.5, 0.75])
+        if high > low:
+            return high - low
+        return np.median(np.abs(self.values[self.values != median] - median))
+
+    def bin_edges(self, n_bins: int) -> np.ndarray:
+        """Cut into at most `n_bins` bins of equal shares of the balanced rows."""
+        shares = np.linspace(0, 1, n_bins + 1)
+        return np.unique(self._quantiles(self.balanced_counts, shares))
+
+    def spikes(self) -> np.ndarray:
+        """Return up to two frequent values with over thrice each neighbour's rows."""
+        counts = self.counts
+        neighbours = np.maximum(np.append(0, counts[:-1]), np.append(counts[1:], 0))
+        is_frequent = counts >= max(8, counts.sum() / 100)
+        spikes = np.flatnonzero(is_frequent & (counts > 3 * neighbours))
+        largest_first = spikes[np.argsort(-counts[spikes])]
+        return self.values[largest_first[:2]]
+
+    def _quantiles(self, counts: np.ndarray, shares: ArrayLike) -> np.ndarray:
+        reached = np.cumsum(counts)
+        return self.values[np.searchsorted(reached, np.multiply(shares, reached[-1]))]

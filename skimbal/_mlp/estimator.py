@@ -1,0 +1,229 @@
+"""The methods of both network estimators."""
+
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import validate_data
+
+from skimbal._core.arrays import Seed
+from skimbal._core.base import LogOddsClassifier
+from skimbal._core.labels import Labels, check_classes
+from skimbal._features.learning import learn_encoder
+from skimbal._mlp.train.examples import Examples
+from skimbal._mlp.train.fitting import train, train_further, untrained
+from skimbal._mlp.train.recipe import Recipe
+from skimbal._mlp.train.result import TrainedModel
+from skimbal._table.forms import as_frame_or_matrix
+from skimbal._table.schema import Table
+
+if TYPE_CHECKING:
+    import keras
+
+MIN_FIRST_ROWS = 10
+
+
+class BaseMLP(LogOddsClassifier[TrainedModel]):
+    """An ensemble of perceptrons. Subclasses supply the options."""
+
+    encoding: str | None
+    random_state: Seed
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        X_val: Any = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
+    ) -> Self:
+        """Train new networks.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            Training rows.
+        y : array-like of shape (n_samples,)
+            Labels of two or more classes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights, which multiply the class weights.
+        X_val : array-like of shape (n_val_samples, n_features), default=None
+            Rows to validate on, in place of a share of `X`. With
+            ``early_stopping=False`` they only add curves to `history_`.
+        y_val : array-like of shape (n_val_samples,), default=None
+            Their labels.
+        sample_weight_val : array-like of shape (n_val_samples,), default=None
+            Their weights.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        recipe = Recipe.of(self.get_params())
+        labels = Labels.read(y, sample_weight)
+        table = Table.for_training(X, raw=recipe.raw)
+        labels.check_length(len(table))
+        check_classes(labels.classes[labels.totals > 0], "y")
+
+        seed = self._draw_seed()
+        rng = np.random.default_rng(seed)
+        examples = Examples(table, labels, learn_encoder(table, labels, rng))
+        validation = _read_validation(examples, X_val, y_val, sample_weight_val)
+
+        start = untrained(recipe, examples, seed, rng)
+        self._result = train(recipe, start, examples, validation, rng)
+        return self
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Train for one pass over these rows, going on from any earlier fit.
+
+        The first call fixes the encoding, so its rows should be typical. No rows are
+        held out, so there is no early stopping, and the calibration of an earlier `fit`
+        is dropped. ``"balanced"`` weights follow all the rows seen so far.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            More training rows.
+        y : array-like of shape (n_samples,)
+            Their labels, which may all be of one class.
+        classes : array-like of shape (n_classes,), default=None
+            All the labels that will occur. The first call requires it.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights, which multiply the class weights.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        recipe = Recipe.of(self.get_params())
+        known = getattr(self, "classes_", None)
+        labels = Labels.read_chunk(y, sample_weight, classes, known)
+        if known is None:
+            table = Table.for_training(X, raw=recipe.raw)
+            labels.check_length(len(table))
+            _check_first_chunk(recipe, labels)
+            seed = self._draw_seed()
+            rng = np.random.default_rng(seed)
+            examples = Examples(table, labels, learn_encoder(table, labels, rng))
+            start = untrained(recipe, examples, seed, rng)
+        else:
+            start = self._fitted
+            recipe.check_architecture(start.model)
+            examples = Examples(self._read(X), labels, start.model.encoder)
+        self._result = train_further(recipe, start, examples)
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Compute the log-odds of the classes, with the focal loss undone.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            Rows in the form that `fit` took.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            With two classes, the log-odds of ``classes_[1]``. With more, each class's
+            log-probability up to a constant for the row.
+        """
+        return self._fitted.scorer.scores(self._read(X))
+
+    def to_keras(self) -> "keras.Model":
+        """Export the encoding, the networks and the calibration as one Keras model.
+
+        Returns
+        -------
+        keras.Model
+            A model of standard layers that maps a float64 array of shape (n_samples,
+            n_features) to the probabilities of `predict_proba`. Call it as
+            ``model(X)``, since Keras's ``predict`` rounds X to float32.
+        """
+        model = self._fitted.model
+        if model.schema.kinds is not None:
+            raise ValueError(
+                "A Keras model takes numbers, but this one was fitted on text or "
+                "category columns. Encode them first, as with OneHotEncoder."
+            )
+        from skimbal._mlp.serve.export import to_keras  # imports TensorFlow
+
+        return to_keras(model)
+
+    @property
+    def class_weight_(self) -> np.ndarray:
+        return self._fitted.class_weight
+
+    @property
+    def history_(self) -> dict[str, np.ndarray]:
+        return self._fitted.history.to_dict()
+
+    @property
+    def n_iter_(self) -> int:
+        return len(self._fitted.history)
+
+    @property
+    def best_epoch_(self) -> int | None:
+        return self._fitted.best_epoch
+
+    @property
+    def n_features_in_(self) -> int:
+        return self._fitted.model.schema.header.n_columns
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return self._fitted.model.schema.header.feature_names_in
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.encoding is not None
+        return tags
+
+    def _draw_seed(self) -> int:
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+    def _read(self, X: Any) -> Table:
+        """Check X against the training columns, and read it as they were read."""
+        schema = self._fitted.model.schema
+        if not schema.header.plainly_matches(X):
+            X = as_frame_or_matrix(X)
+            validate_data(self, X, reset=False, skip_check_array=True)
+        return schema.read(X)
+
+
+def _read_validation(
+    training: Examples, X: Any, y: ArrayLike | None, weights: ArrayLike | None
+) -> Examples | None:
+    """Read the user's validation rows, if any, as the training rows were read."""
+    if X is None and y is None and weights is None:
+        return None
+    if X is None or y is None:
+        raise ValueError("A validation set needs both X_val and y_val.")
+    schema = training.table.schema
+    try:
+        labels = Labels.read(y, weights, training.labels.classes)
+        X = as_frame_or_matrix(X)
+        schema.header.check(X)
+        return Examples(schema.read(X), labels, training.encoder)
+    except ValueError as error:
+        raise ValueError(f"In X_val, y_val or their weights: {error}") from error
+
+
+def _check_first_chunk(recipe: Recipe, labels: Labels) -> None:
+    if not recipe.raw and (n_rows := labels.sizes.sum()) < MIN_FIRST_ROWS:
+        raise ValueError(
+            f"The first chunk fixes the encoding, but has only {n_rows} rows. Pass at "
+            f"least {MIN_FIRST_ROWS}, better a thousand, or use encoding=None."
+        )

@@ -1,0 +1,1 @@
+"""Using a model: fast scoring and exports."""

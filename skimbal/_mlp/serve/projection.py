@@ -1,0 +1,114 @@
+"""An encoder's features times a kernel, by the quickest way for each part of them.
+
+Dense products are in double precision, because the order of their sums varies with the
+number of rows. Sparse ones sum each row in one order, so single precision will do.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from skimbal._core.arrays import Matrix
+from skimbal._core.namespace import NUMPY
+from skimbal._core.threads import map_slices, row_slices
+from skimbal._features.encoder import BlockEncoder, Encoder, RawEncoder
+from skimbal._features.numbers import Ramps
+from skimbal._mlp.serve.lookup import Lookup
+
+# With fewer bins than this, a column's dense product is quicker than a lookup.
+MIN_LOOKUP_BINS = 5
+
+
+@dataclass(frozen=True)
+class Projection:
+    """Computes ``kernel @ encoder.features(values).T`` for the rows of a table."""
+
+    encoder: Encoder
+    product: "_RawProduct | _BlockProduct"
+    n_units: int
+
+    @classmethod
+    def of(cls, encoder: Encoder, kernel: np.ndarray) -> Self:
+        """Prepare a kernel of shape (units, features)."""
+        if isinstance(encoder, RawEncoder):
+            return cls(encoder, _RawProduct(_doubles(kernel.T)), len(kernel))
+        return cls(encoder, _BlockProduct.of(encoder, kernel.T), len(kernel))
+
+    def map(
+        self,
+        function: Callable[[np.ndarray], np.ndarray],
+        values: Matrix,
+        rows: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """Apply `function` to the product of some rows, or of all, a slice at a time.
+
+        Rows are the last axis of both its argument and its result.
+        """
+
+        def of_slice(part: slice) -> np.ndarray:
+            return function(
+                self.product(values[part if rows is None else rows[part]]).T
+            )
+
+        n_rows = values.shape[0] if rows is None else len(rows)
+        slices = row_slices(n_rows, self.encoder.row_size(values) + self.n_units)
+        return np.concatenate(list(map_slices(of_slice, slices)), axis=-1)
+
+
+@dataclass(frozen=True)
+class _RawProduct:
+    weights: np.ndarray
+
+    def __call__(self, values: Matrix) -> np.ndarray:
+        return values.astype(np.float64, copy=False) @ self.weights
+
+
+@dataclass(frozen=True)
+class _BlockProduct:
+    """The sum of a lookup for long ramps, a dense product and a sparse one."""
+
+    rest: BlockEncoder  # the encoder without the ramps that are looked up
+    dense_weights: np.ndarray
+    sparse_weights: np.ndarray
+    lookup: Lookup | None = None
+    lookup_places: np.ndarray | None = None  # among the dense columns of `rest`
+
+    @classmethod
+    def of(cls, encoder: BlockEncoder, weights: np.ndarray) -> Self:
+        dense, sparse = np.split(weights, [len(encoder.centre)])
+        ramps = next((b for b in encoder.blocks if isinstance(b, Ramps)), None)
+        if ramps is None or ramps.n_bins.max() < MIN_LOOKUP_BINS:
+            return cls(encoder, _doubles(dense), sparse)
+
+        is_long = ramps.n_bins >= MIN_LOOKUP_BINS
+        long, short = ramps.select(is_long), ramps.select(~is_long)
+        looked_up = encoder.start_of(ramps) + np.flatnonzero(is_long[ramps.owners])
+        blocks = (short if block is ramps else block for block in encoder.blocks)
+        rest = replace(
+            encoder,
+            blocks=tuple(block for block in blocks if block.width),
+            centre=np.delete(encoder.centre, looked_up),
+        )
+        return cls(
+            rest,
+            dense_weights=_doubles(np.delete(dense, looked_up, axis=0)),
+            sparse_weights=sparse,
+            lookup=Lookup.of(long, encoder.centre[looked_up], dense[looked_up]),
+            # `rest` still reads those columns, for their scaled values.
+            lookup_places=rest.places(long),
+        )
+
+    def __call__(self, values: Matrix) -> np.ndarray:
+        cells = self.rest.dense_cells(values)
+        product = self.rest.block_features(NUMPY, cells) @ self.dense_weights
+        if self.lookup is not None:
+            product += self.lookup.product(cells[:, self.lookup_places])
+        if self.rest.sparse.width:
+            product += self.rest.sparse.sparse_features(values) @ self.sparse_weights
+        return product
+
+
+def _doubles(weights: np.ndarray) -> np.ndarray:
+    return weights.astype(np.float64, order="C")

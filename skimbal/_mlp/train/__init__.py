@@ -1,0 +1,1 @@
+"""Making a model from a table. The engine alone needs TensorFlow."""

@@ -1,0 +1,55 @@
+"""Labelled rows, encoded as they are asked for."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from skimbal._core.arrays import Matrix
+from skimbal._core.labels import Labels
+from skimbal._core.threads import row_slices
+from skimbal._features.encoder import Encoder
+from skimbal._table.schema import Table
+
+# Features are kept, not encoded again at each visit, if there are at most this many.
+MAX_KEPT_VALUES = 2**25
+
+
+@dataclass(frozen=True)
+class Examples:
+    """A table with its labels, and the encoder of its features."""
+
+    table: Table
+    labels: Labels
+    encoder: Encoder
+    kept: np.ndarray | None = None  # the features of every row
+
+    def __post_init__(self) -> None:
+        self.labels.check_length(len(self.table))
+
+    def for_many_visits(self) -> Self:
+        """Encode all the rows now, if their features are dense and few."""
+        n_rows = len(self.table)
+        if self._is_sparse or n_rows * self.encoder.width > MAX_KEPT_VALUES:
+            return self
+        return replace(self, kept=self.features(np.arange(n_rows)))
+
+    def features(self, rows: np.ndarray) -> Matrix:
+        """Return the features of some rows, in single precision."""
+        if self.kept is not None:
+            return self.kept.take(rows, axis=0)
+        values = self.table.values
+        # Encoding makes several arrays of a slice's size, which should stay in cache.
+        slices = row_slices(len(rows), 8 * self.encoder.row_size(values))
+        parts = (self.encoder.encode(values[rows[part]]) for part in slices)
+        if self._is_sparse:
+            return sparse.vstack(list(parts), format="csr")
+        features = np.empty((len(rows), self.encoder.width), np.float32)
+        for part, encoded in zip(slices, parts, strict=True):
+            features[part] = encoded
+        return features
+
+    @property
+    def _is_sparse(self) -> bool:
+        return self.encoder.is_sparse(self.table.values)

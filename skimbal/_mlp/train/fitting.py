@@ -1,0 +1,135 @@
+"""From examples to a trained model: in one fit, or a chunk at a time."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from skimbal._mlp.ensemble import Ensemble
+from skimbal._mlp.losses import best_constant
+from skimbal._mlp.model import Calibration, Model
+from skimbal._mlp.train.epochs import Loop, Outcome
+from skimbal._mlp.train.examples import Examples
+from skimbal._mlp.train.history import Figures, History
+from skimbal._mlp.train.pilot import likeness
+from skimbal._mlp.train.recipe import Recipe, class_weights
+from skimbal._mlp.train.result import Tally, TrainedModel
+from skimbal._mlp.train.schedule import Schedule, budget, passes
+from skimbal._mlp.train.validation import Validation, stops_early
+
+if TYPE_CHECKING:
+    from skimbal._mlp.train.engine import Engine
+
+
+def untrained(
+    recipe: Recipe, examples: Examples, seed: int, rng: np.random.Generator
+) -> TrainedModel:
+    """Draw a model that has seen no rows, and predicts about the classes' shares."""
+    labels = examples.labels
+    class_weight = class_weights(recipe.class_weight, labels.classes, labels.totals)
+    # A class with no rows yet counts as having about one.
+    least = labels.totals.sum() / (labels.sizes.sum() + 1)
+    weighted = class_weight * np.maximum(labels.totals, least)
+    logits = best_constant(weighted / weighted.sum(), recipe.gamma)
+    sizes = examples.encoder.width, *recipe.hidden_layer_sizes
+    model = Model(
+        examples.table.schema,
+        examples.encoder,
+        Ensemble.draw(sizes, recipe.n_members, logits, rng),
+        recipe.gamma,
+        Calibration.identity(len(logits)),
+    )
+    return TrainedModel(
+        labels.classes,
+        model,
+        class_weight,
+        History(Figures.unmeasured(0)),
+        best_epoch=None,
+        seed=seed,
+        tally=Tally(np.zeros(len(labels.classes)), n_rows=0),
+        optimizer=None,
+    )
+
+
+def train(
+    recipe: Recipe,
+    start: TrainedModel,
+    examples: Examples,
+    own_validation: Examples | None,
+    rng: np.random.Generator,
+) -> TrainedModel:
+    """Train for the recipe's epochs, or until the validation rows say to stop."""
+    start = _counting(recipe, start, examples)
+    stop_early = stops_early(recipe, examples.labels, own_validation)
+    validation = None
+    if own_validation is not None:
+        validation = Validation.on_own_rows(own_validation, rng)
+    elif stop_early:
+        validation = Validation.by_holding_out(examples, recipe, rng)
+
+    examples = examples.for_many_visits()
+    schedule = _schedule(recipe, examples, rng)
+    engine = _engine(recipe, start, schedule, rng)
+    loop = Loop(
+        recipe,
+        engine,
+        examples,
+        start.tally,
+        start.class_weight,
+        validation,
+        stop_early,
+    )
+    return _after(recipe, start, loop.run(schedule, start.history))
+
+
+def train_further(
+    recipe: Recipe, start: TrainedModel, examples: Examples
+) -> TrainedModel:
+    """Train for one pass over a chunk of rows."""
+    start = _counting(recipe, start, examples)
+    rng = np.random.default_rng([start.seed, start.tally.n_rows])
+    schedule = passes(examples.labels.class_rows, 1, rng)
+    engine = _engine(recipe, start, schedule, rng)
+    loop = Loop(recipe, engine, examples, start.tally, start.class_weight)
+    trained = _after(recipe, start, loop.run(schedule, start.history))
+    return replace(trained, optimizer=engine.state())
+
+
+def _counting(recipe: Recipe, start: TrainedModel, examples: Examples) -> TrainedModel:
+    """Add the examples to the tally, and weigh the classes by all the rows so far."""
+    tally = start.tally.plus(examples.labels)
+    class_weight = class_weights(recipe.class_weight, start.classes, tally.totals)
+    return replace(start, tally=tally, class_weight=class_weight)
+
+
+def _schedule(recipe: Recipe, examples: Examples, rng: np.random.Generator) -> Schedule:
+    class_rows = examples.labels.class_rows
+    if recipe.max_epochs is not None:
+        return passes(class_rows, recipe.max_epochs, rng)
+    pilot = None if recipe.raw else partial(likeness, examples, rng)
+    return budget(class_rows, recipe.batch_size, pilot, rng)
+
+
+def _engine(
+    recipe: Recipe, start: TrainedModel, schedule: Schedule, rng: np.random.Generator
+) -> "Engine":
+    from skimbal._mlp.train.engine import Engine  # imports TensorFlow
+
+    return Engine(recipe, start.model.ensemble, schedule.n_rows, rng, start.optimizer)
+
+
+def _after(recipe: Recipe, start: TrainedModel, outcome: Outcome) -> TrainedModel:
+    """Return the model that a run of the loop has made of `start`."""
+    calibration, best_epoch = Calibration.identity(outcome.ensemble.n_outputs), None
+    if outcome.best is not None:
+        calibration, best_epoch = outcome.best.calibration, outcome.best.epoch
+    if recipe.prior_correction:
+        calibration = calibration.divided_by(start.class_weight)
+    model = replace(
+        start.model,
+        ensemble=outcome.ensemble,
+        gamma=recipe.gamma,
+        calibration=calibration,
+    )
+    return replace(start, model=model, history=outcome.history, best_epoch=best_epoch)

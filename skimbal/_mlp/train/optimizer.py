@@ -1,0 +1,120 @@
+"""One step's update to the trained arrays, in TensorFlow operations."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from skimbal._core.backend import tf
+from skimbal._mlp.train.state import Adam, Arrays, Muon, OptimizerState, Parameter
+
+MOMENTUM = 0.9
+SQUARE_MOMENTUM = 0.99
+WARM_UP_STEPS = 12
+# Gates learn this much faster than the layers.
+GATE_SPEED = 6.0
+
+
+class Settings(NamedTuple):
+    """Scalars that may change from one fit to the next with no new compilation."""
+
+    gamma: tf.Tensor
+    learning_rate: tf.Tensor
+    weight_decay: tf.Tensor
+    n_features: tf.Tensor  # without the padding
+
+
+def update(
+    state: OptimizerState, gradients: Arrays, settings: Settings
+) -> OptimizerState:
+    """Take one step. Only the kernels decay."""
+    number = tf.cast(state.n_steps + 1, tf.float32)
+    step = _Step(
+        number,
+        rate=settings.learning_rate * tf.minimum(number / WARM_UP_STEPS, 1),
+        n_members=state.biases[0].value.shape[0],
+    )
+    n_inputs = [settings.n_features]
+    n_inputs += [float(kernel.value.shape[-1]) for kernel in state.kernels[1:]]
+    kernels = zip(state.kernels, gradients.kernels, n_inputs, strict=True)
+    return OptimizerState(
+        kernels=tuple(step.kernel(*k, settings.weight_decay) for k in kernels),
+        biases=tuple(map(step.bias, state.biases, gradients.biases)),
+        gates=tuple(map(step.gate, state.gates, gradients.gates)),
+        n_steps=state.n_steps + 1,
+    )
+
+
+@dataclass(frozen=True)
+class _Step:
+    """How each sort of parameter moves in the step `number`, counted from one."""
+
+    number: tf.Tensor
+    rate: tf.Tensor
+    n_members: int
+
+    def kernel(
+        self, old: Parameter, gradient: tf.Tensor, n_inputs: tf.Tensor, decay: tf.Tensor
+    ) -> Parameter:
+        if isinstance(old.moments, Muon):
+            move = muon(gradient, old.moments, self.n_members, n_inputs)
+        else:
+            move = adam(gradient, old.moments, self.number)
+        return self._apply(old, move.direction + decay * old.value, move.moments)
+
+    def bias(self, old: Parameter, gradient: tf.Tensor, speed: float = 1) -> Parameter:
+        move = adam(gradient, Adam(*old.moments), self.number)
+        return self._apply(old, speed * move.direction, move.moments)
+
+    def gate(self, old: Parameter, gradient: tf.Tensor) -> Parameter:
+        return self.bias(old, gradient, GATE_SPEED)
+
+    def _apply(
+        self, old: Parameter, direction: tf.Tensor, moments: Adam | Muon
+    ) -> Parameter:
+        value = old.value - self.rate * direction
+        # The average spans about the last tenth of the steps, and a thousand at most.
+        newest = tf.maximum(9 / (self.number + 8), 1e-3)
+        return Parameter(value, old.average + newest * (value - old.average), moments)
+
+
+@dataclass(frozen=True)
+class Move:
+    """An optimiser's direction, against which to step, and its new moments."""
+
+    direction: tf.Tensor
+    moments: Adam | Muon
+
+
+def adam(gradient: tf.Tensor, old: Adam, step: tf.Tensor) -> Move:
+    """Divide the momentum by the gradient's typical size."""
+    mean = MOMENTUM * old.mean + (1 - MOMENTUM) * gradient
+    square = SQUARE_MOMENTUM * old.square + (1 - SQUARE_MOMENTUM) * gradient * gradient
+    unbias = tf.sqrt(1 - SQUARE_MOMENTUM**step) / (1 - MOMENTUM**step)
+    return Move(unbias * mean * tf.math.rsqrt(square + 1e-16), Adam(mean, square))
+
+
+def muon(gradient: tf.Tensor, old: Muon, n_members: int, n_inputs: tf.Tensor) -> Move:
+    """Orthogonalise each member's momentum, to about the length of Adam's direction."""
+    mean = MOMENTUM * old.mean + (1 - MOMENTUM) * gradient
+    ahead = MOMENTUM * mean + (1 - MOMENTUM) * gradient
+    ahead = tf.reshape(ahead, (n_members, -1, gradient.shape[-1]))
+    length = 0.3 * tf.sqrt(tf.maximum(float(ahead.shape[1]), n_inputs))
+    return Move(tf.reshape(_orthogonalise(ahead, length), gradient.shape), Muon(mean))
+
+
+def _orthogonalise(matrices: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
+    """Bring the larger singular values near `length`, by Newton-Schulz iteration.
+
+    The iteration runs on the small Gram matrices, so a wide kernel is read only twice.
+    """
+    gram = tf.matmul(matrices, matrices, transpose_b=True)
+    identity = np.eye(gram.shape[-1], dtype=np.float32)
+    size = tf.reduce_sum(gram * identity, (1, 2), keepdims=True) + 1e-20
+    gram /= size
+    product = None
+    for _ in range(3):
+        factor = 3.4445 * identity - 4.775 * gram + 2.0315 * (gram @ gram)
+        product = factor if product is None else factor @ product
+        gram = factor @ gram @ factor
+    return (product * (length * tf.math.rsqrt(size))) @ matrices

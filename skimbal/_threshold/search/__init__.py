@@ -1,0 +1,1 @@
+"""The search among rules: objectives, limits and guarantees."""

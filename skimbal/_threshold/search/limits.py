@@ -1,0 +1,144 @@
+"""Limits on a rule's rates: which thresholds meet them, and why none does."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from skimbal._core.checks import check_number
+from skimbal._core.curve import Curve
+from skimbal._threshold.search.guarantees import (
+    certify_precision,
+    most_errors,
+    rows_needed,
+)
+
+LIMIT_NAMES = ("min_precision", "min_recall", "max_fpr", "max_alert_rate")
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A floor or a ceiling on one of a curve's rates."""
+
+    name: str  # one of `LIMIT_NAMES`
+    value: float
+
+    def __str__(self) -> str:
+        return f"{self.name}={self.value}"
+
+    @property
+    def is_floor(self) -> bool:
+        return self.name.startswith("min_")
+
+    def met(self, curve: Curve) -> np.ndarray:
+        """Mark the thresholds that meet the limit on the curve's own rows."""
+        if self.is_floor:
+            return getattr(curve, self.name.removeprefix("min_")) >= self.value
+        return getattr(curve, self.name.removeprefix("max_")) <= self.value
+
+    def certified(self, curve: Curve, risk: float) -> np.ndarray:
+        """Mark the thresholds that meet it on new rows, but with chance `risk`."""
+        if self.name == "min_precision":
+            return certify_precision(curve.tp, curve.fp, self.value, risk)
+        if self.name == "min_recall":
+            return curve.fn <= most_errors(curve.n_positives, 1 - self.value, risk)
+        errors = curve.fp if self.name == "max_fpr" else curve.alerts
+        return errors <= most_errors(errors[-1], self.value, risk)
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Limits that must all hold: on the held-out rows or, with `confidence`, on new."""
+
+    each: tuple[Limit, ...]
+    confidence: float | None
+
+    def __bool__(self) -> bool:
+        return bool(self.each)
+
+    def __str__(self) -> str:
+        return " and ".join(map(str, self.each))
+
+    def check(self, n_classes: int) -> None:
+        """Check the user's options."""
+        check_number("confidence", self.confidence, "[0.5, 1)", also=[None])
+        # No sample can show that a rate of errors is exactly zero.
+        interval = "[0, 1]" if self.confidence is None else "(0, 1)"
+        for limit in self.each:
+            check_number(limit.name, limit.value, interval)
+        if self.confidence is not None and not self:
+            raise ValueError(
+                f"confidence={self.confidence} needs a limit to guarantee. Set one of "
+                f"{', '.join(LIMIT_NAMES)}."
+            )
+        if self and n_classes > 2:
+            raise ValueError(
+                f"{self} needs two classes, but y has {n_classes}. Use scoring or a "
+                "matrix of costs, or fit one class against the rest."
+            )
+
+    def check_certifiable(self, is_positive: np.ndarray) -> None:
+        """Require enough held-out rows for a faultless rule to earn the guarantee."""
+        n_rows, n_positives = len(is_positive), int(np.count_nonzero(is_positive))
+        evidence = {
+            "min_precision": (n_positives, "positives"),
+            "min_recall": (n_positives, "positives"),
+            "max_fpr": (n_rows - n_positives, "negatives"),
+            "max_alert_rate": (n_rows, "rows"),
+        }
+        for limit in self.each:
+            error_rate = 1 - limit.value if limit.is_floor else limit.value
+            needed = rows_needed(error_rate, self._risk)
+            available, noun = evidence[limit.name]
+            if available < needed:
+                raise ValueError(
+                    f"{limit} with confidence={self.confidence} needs at least "
+                    f"{needed} held-out {noun}, but there are {available}. Add rows, "
+                    "hold more out (such as cv=0.5), or lower the limit's strictness "
+                    "or the confidence."
+                )
+
+    def allowed(self, curve: Curve) -> np.ndarray:
+        """Mark the thresholds that meet every limit. Flagging nothing meets none."""
+        allowed = np.ones(len(curve), dtype=bool)
+        allowed[0] = not self
+        for limit in self.each:
+            if self.confidence is None:
+                allowed &= limit.met(curve)
+            else:
+                allowed &= limit.certified(curve, self._risk)
+        return allowed
+
+    def explain_unmet(self, curve: Curve) -> str:
+        """Say how far each limit must give way for some threshold to meet them all."""
+        sure = "" if self.confidence is None else f" with confidence={self.confidence}"
+        attainable = " or ".join(
+            f"{limit.name}={value:.4g}"
+            for limit in self.each
+            if (value := self._best_attainable(curve, limit)) is not None
+        )
+        return (
+            f"No threshold meets {self}{sure} on the {curve.n_positives:g} positives "
+            f"and {curve.n_negatives:g} negatives held out. "
+            + (f"The best attainable is {attainable}. " if attainable else "")
+            + "Relax the goal, or improve the model."
+        )
+
+    @property
+    def _risk(self) -> float:
+        """Each limit's share of the chance of failure, so that all hold together."""
+        return (1 - (self.confidence or 0)) / len(self.each)
+
+    def _best_attainable(self, curve: Curve, limit: Limit) -> float | None:
+        """Bisect for one limit's strictest workable value, with the others as set."""
+        others = [other for other in self.each if other is not limit]
+        n_steps = 10_000
+        loose, strict = (0, n_steps) if limit.is_floor else (n_steps, 0)
+        workable = None
+        while abs(strict - loose) > 1:
+            step = (loose + strict) // 2
+            trial = replace(limit, value=step / n_steps)
+            if replace(self, each=(*others, trial)).allowed(curve).any():
+                loose, workable = step, trial.value
+            else:
+                strict = step
+        return workable

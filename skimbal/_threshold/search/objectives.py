@@ -1,0 +1,128 @@
+"""What a rule is judged by: a metric of its counts, or a scorer of its labels."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import UndefinedMetricWarning
+
+from skimbal._core.arrays import Metadata, take, take_metadata
+from skimbal._core.curve import spread
+from skimbal._core.held_out import HeldOut
+from skimbal._core.metrics import Counts, Metric
+
+# Gives the class codes that the i-th of a sequence of rules predicts.
+Predict = Callable[[int], np.ndarray]
+
+_CALLS_PER_PASS = 50
+
+
+@dataclass(frozen=True)
+class ScorerInput:
+    """What a custom scorer may read beside the labels, for all the rows of X."""
+
+    X: Any = None
+    metadata: Metadata = field(default_factory=dict)
+    n_rows: int = 0
+
+
+NO_INPUT = ScorerInput()
+
+
+@dataclass(frozen=True)
+class CountObjective:
+    """A named metric or a cost, exact for every rule."""
+
+    metric: Metric
+    is_exact_along_curve: ClassVar = True
+
+    def of_rule(self, held_out: HeldOut, predicted: np.ndarray) -> float:
+        """Judge one rule by the class codes that it predicts."""
+        labels, n = held_out.labels, len(held_out.labels.classes)
+        counts = np.bincount(labels.codes * n + predicted, labels.weights, n * n)
+        return float(self.metric(counts.reshape(n, n, 1))[0])
+
+    def of_rules(
+        self, held_out: HeldOut, counts: Counts, predict: Predict
+    ) -> np.ndarray:
+        """Judge a sequence of rules."""
+        return self.metric(counts)
+
+
+@dataclass(frozen=True)
+class ScorerObjective:
+    """A scikit-learn scorer, which may read X and metadata as well as the labels."""
+
+    scorer: Callable[..., float]
+    given: ScorerInput
+    is_exact_along_curve: ClassVar = False
+
+    def of_rule(self, held_out: HeldOut, predicted: np.ndarray) -> float:
+        """Judge one rule by the class codes that it predicts."""
+        return self._judge(held_out)(predicted)
+
+    def of_rules(
+        self, held_out: HeldOut, counts: Counts, predict: Predict
+    ) -> np.ndarray:
+        """Judge a spread of the rules and more near the best; interpolate the rest."""
+        judge, n_rules = self._judge(held_out), len(counts[0][0])
+        coarse = spread(n_rules, _CALLS_PER_PASS)
+        known = {rule: judge(predict(rule)) for rule in coarse}
+        best = max(known, key=known.__getitem__)
+        start = coarse[coarse < best].max(initial=0)
+        stop = coarse[coarse > best].min(initial=n_rules - 1)
+        fine = np.linspace(start, stop, _CALLS_PER_PASS).round().astype(int)
+        known |= {rule: judge(predict(rule)) for rule in np.setdiff1d(fine, coarse)}
+
+        rules, values = np.array(sorted(known.items())).T
+        if not np.isfinite(values.max()):
+            raise ValueError(
+                f"The best value of scoring={self.scorer!r} is {values.max()}. Make it "
+                "return a finite number."
+            )
+        values = np.maximum(values, values[np.isfinite(values)].min())
+        return np.interp(np.arange(n_rules), rules, values)
+
+    def _judge(self, held_out: HeldOut) -> Callable[[np.ndarray], float]:
+        labels, rows = held_out.labels, held_out.rows
+        X, y = take(self.given.X, rows), labels.y
+        metadata = take_metadata(self.given.metadata, rows, self.given.n_rows)
+        if labels.weights is not None:
+            metadata.setdefault("sample_weight", labels.weights)
+
+        def judge(predicted: np.ndarray) -> float:
+            # Rules that never predict some class are among the candidates.
+            with warnings.catch_warnings(
+                action="ignore", category=UndefinedMetricWarning
+            ):
+                value = self.scorer(
+                    _Decided(labels.classes, predicted), X, y, **metadata
+                )
+            return -np.inf if np.isnan(value) else float(value)
+
+        return judge
+
+
+class _Decided(ClassifierMixin, BaseEstimator):
+    """Stands in for a classifier, to hand one rule's labels to a scorer."""
+
+    def __init__(self, classes: np.ndarray, codes: np.ndarray) -> None:
+        self.classes_ = self.classes = classes
+        self.codes = codes
+
+    def predict(self, X: object) -> np.ndarray:
+        return self.classes.take(self.codes)
+
+    def predict_proba(self, X: object) -> np.ndarray:
+        raise ValueError(
+            "scoring judges the ranking or the probabilities, which no threshold "
+            "changes. Use a metric of labels, such as 'f1' or 'balanced_accuracy'."
+        )
+
+    decision_function = predict_proba
+
+
+Objective = CountObjective | ScorerObjective

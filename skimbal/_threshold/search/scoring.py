@@ -1,0 +1,88 @@
+"""From the user's `scoring` or `costs` to an objective."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from inspect import signature
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.metrics import get_scorer, get_scorer_names
+
+from skimbal._core.checks import check_number
+from skimbal._core.metrics import (
+    ALL_CLASS_METRICS,
+    POSITIVE_CLASS_METRICS,
+    negated_mean_cost,
+)
+from skimbal._threshold.search.objectives import (
+    CountObjective,
+    Objective,
+    ScorerInput,
+    ScorerObjective,
+)
+
+Scoring: TypeAlias = str | Callable[..., float]
+Costs: TypeAlias = Mapping[str, float] | ArrayLike
+
+
+def objective_of(
+    scoring: Scoring,
+    costs: Costs | None,
+    n_classes: int,
+    positive: int | None,
+    scorer_input: ScorerInput,
+) -> Objective:
+    """Judge by counts wherever they suffice, since that is exact and fast."""
+    if costs is not None:
+        matrix = _cost_matrix(costs, n_classes, positive)
+        return CountObjective(partial(negated_mean_cost, matrix))
+    if isinstance(scoring, str) and scoring in ALL_CLASS_METRICS:
+        return CountObjective(ALL_CLASS_METRICS[scoring])
+    if isinstance(scoring, str) and scoring in POSITIVE_CLASS_METRICS:
+        if positive is None:
+            raise ValueError(
+                f"scoring={scoring!r} needs two classes. With more, use an average "
+                "such as 'f1_macro' or 'balanced_accuracy'."
+            )
+        return CountObjective(partial(POSITIVE_CLASS_METRICS[scoring], k=positive))
+    return ScorerObjective(_scorer(scoring), scorer_input)
+
+
+def _scorer(scoring: Scoring) -> Callable[..., float]:
+    if callable(scoring) and {"y_pred", "y_score"} & {*signature(scoring).parameters}:
+        raise ValueError(
+            f"scoring={scoring!r} is a metric, not a scorer. Wrap it in "
+            "sklearn.metrics.make_scorer."
+        )
+    if not (callable(scoring) or scoring in get_scorer_names()):
+        raise ValueError(
+            "scoring must be 'auto', a scorer or the name of a label metric, such as "
+            f"'f1', 'balanced_accuracy', 'matthews_corrcoef' or 'g_mean'; got "
+            f"{scoring!r}."
+        )
+    return get_scorer(scoring)
+
+
+def _cost_matrix(costs: Costs, n_classes: int, positive: int | None) -> np.ndarray:
+    """Return the cost of each true by each predicted class."""
+    if isinstance(costs, Mapping) and set(costs) == {"fp", "fn"} and n_classes == 2:
+        for error, cost in costs.items():
+            check_number(f"costs[{error!r}]", cost, "[0, inf)")
+        matrix = np.array([[0, costs["fp"]], [costs["fn"], 0]])
+        matrix = matrix if positive == 1 else matrix.T
+    else:
+        matrix = np.asarray(costs)
+    if matrix.shape != (n_classes, n_classes):
+        raise ValueError(
+            f"costs must be a {n_classes} x {n_classes} matrix of true by predicted "
+            f"class or, for two classes, a dict of 'fp' and 'fn'; got {costs!r}."
+        )
+    matrix = matrix.astype(np.float64)
+    excess = matrix - np.diag(matrix)[:, None]
+    if not np.isfinite(matrix).all() or excess.min() < 0 or not excess.any():
+        raise ValueError(
+            "costs must be finite, and higher for errors than for right answers; got "
+            f"{costs!r}. Write a gain as a negative cost."
+        )
+    return matrix

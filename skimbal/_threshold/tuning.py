@@ -1,0 +1,111 @@
+"""From a goal and held-out scores to a rule."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from skimbal._core.held_out import HeldOut
+from skimbal._core.saving import saved_as
+from skimbal._core.scores import model_scores
+from skimbal._threshold.goal import Goal
+from skimbal._threshold.rule import Offsets, Rule, Threshold
+from skimbal._threshold.search.objectives import Objective
+from skimbal._threshold.search.offsets import search_offsets
+from skimbal._threshold.search.thresholds import along_curve, choose_point, threshold_at
+
+
+@saved_as("Tuning")
+@dataclass(frozen=True)
+class Tuning:
+    """A rule and, unless it was fixed with no rows held out, the evidence for it."""
+
+    rule: Rule
+    held_out: HeldOut | None = None
+    objective: float | None = None  # of the rule, on the held-out rows
+    curve_objectives: np.ndarray | None = None  # at each point of the held-out curve
+    fold_thresholds: np.ndarray | None = None  # what each fold alone would choose
+
+    @cached_property
+    def curve(self) -> dict[str, np.ndarray] | None:
+        """The held-out curve as users see it, if there is one."""
+        if self.held_out is None or self.curve_objectives is None:
+            return None
+        return self.held_out.curve.to_dict() | {"score": self.curve_objectives}
+
+
+@saved_as("TunedModel")
+@dataclass(frozen=True)
+class TunedModel:
+    """A fitted classifier, with a rule for the scores of one of its methods."""
+
+    estimator: BaseEstimator
+    method: str
+    goal: Goal
+    tuning: Tuning
+
+    @property
+    def classes(self) -> np.ndarray:
+        return self.goal.classes
+
+    def scores(self, X: Any) -> np.ndarray:
+        """Return the scores that the rule takes."""
+        return model_scores(self.estimator, X, self.method, self.goal.positive)
+
+
+def tune(goal: Goal, objective: Objective, held_out: HeldOut | None) -> Tuning:
+    """Find the rule that meets the goal best, or only measure one that it fixes."""
+    if goal.positive is not None and goal.fixed_threshold is not None:
+        fixed = Threshold(goal.fixed_threshold, goal.positive)
+        return (
+            Tuning(fixed) if held_out is None else _measure(fixed, objective, held_out)
+        )
+    if held_out is None:
+        raise ValueError(
+            "A fit with a fixed threshold holds no rows out. Pass retune an X and y "
+            "that the model did not train on."
+        )
+
+    rule: Rule
+    if goal.positive is None:
+        rule, objectives = search_offsets(objective, held_out), None
+        value = objective.of_rule(held_out, rule.decide(held_out.scores))
+    else:
+        objectives = along_curve(objective, held_out, goal.positive)
+        point = choose_point(held_out.curve, objectives, goal.limits)
+        if point is None:
+            raise ValueError(goal.limits.explain_unmet(held_out.curve))
+        rule = Threshold(threshold_at(held_out.curve, point), goal.positive)
+        if not objective.is_exact_along_curve:
+            objectives[point] = objective.of_rule(
+                held_out, rule.decide(held_out.scores)
+            )
+        value = float(objectives[point])
+
+    if len(held_out.fold_sizes) == 1:
+        by_fold = [rule.value]
+    else:
+        by_fold = [_own_choice(goal, objective, fold) for fold in held_out.folds()]
+    return Tuning(rule, held_out, value, objectives, np.array(by_fold))
+
+
+def _measure(rule: Threshold, objective: Objective, held_out: HeldOut) -> Tuning:
+    value = objective.of_rule(held_out, rule.decide(held_out.scores))
+    return Tuning(
+        rule, held_out, value, along_curve(objective, held_out, rule.positive)
+    )
+
+
+def _own_choice(goal: Goal, objective: Objective, fold: HeldOut) -> float | np.ndarray:
+    """Search one fold; NaN if it lacks a class or cannot meet the limits."""
+    has_every_class = fold.labels.totals.all()
+    if goal.positive is None:
+        unknown = Offsets(np.full(len(goal.classes), np.nan))
+        return (search_offsets(objective, fold) if has_every_class else unknown).value
+    if not has_every_class:
+        return np.nan
+    objectives = along_curve(objective, fold, goal.positive)
+    point = choose_point(fold.curve, objectives, goal.limits)
+    return np.nan if point is None else threshold_at(fold.curve, point)

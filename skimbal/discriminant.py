@@ -1,0 +1,298 @@
+"""The FisherDiscriminant estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import validate_data
+
+from skimbal._core.arrays import Matrix
+from skimbal._core.base import LogOddsClassifier
+from skimbal._core.header import Header
+from skimbal._core.labels import Labels, check_classes
+from skimbal._fisher.options import Options
+from skimbal._fisher.products import AS_IT_IS, project
+from skimbal._fisher.solution import Discriminant, solve
+from skimbal._fisher.statistics import ClassStatistics, check_memory
+
+
+class FisherDiscriminant(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, LogOddsClassifier[Discriminant]
+):
+    """Fisher's linear discriminant, as a classifier and a transformer.
+
+    It fits in one pass over slices of rows, so it takes weights, sparse and
+    memory-mapped input, and data that arrives in chunks. With default options it is
+    the model of :class:`~sklearn.discriminant_analysis.LinearDiscriminantAnalysis`.
+
+    Parameters
+    ----------
+    within : {"pooled", "balanced"}, default="pooled"
+        How the classes' shared covariance is estimated. "pooled" sums their scatter,
+        so the common class dominates. "balanced" averages their own covariances, each
+        with divisor n - 1, so that a rare class's shape counts equally.
+    shrinkage : float in [0, 1], "auto" or None, default=None
+        A float moves the covariance that far toward the identity times the mean
+        variance, which suits columns in the same units. "auto" moves the correlations
+        toward zero by the oracle approximating shrinkage [2]_, in any units. Singular
+        covariance works without shrinkage.
+    priors : array-like of shape (n_classes,), "uniform" or None, default=None
+        Class probabilities, in the order of `classes_`; by default the weighted
+        shares in the training rows. They change only the intercept.
+    n_components : int, default=None
+        Number of columns that `transform` returns. The default is the most there can
+        be, ``min(n_classes - 1, n_features)``.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        Coefficients of the log-odds; a single row for two classes.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+        Intercepts of the log-odds. A class with no weight so far has probability zero.
+    directions_ : ndarray of shape (n_components, n_features)
+        Fisher's directions, of unit length, best first. Each points from the first
+        class toward the last. Those beyond the span of the class means are zero.
+    scalings_ : ndarray of shape (n_features, n_components)
+        The directions, as columns, scaled to unit variance within the classes.
+    explained_variance_ratio_ : ndarray of shape (n_components,)
+        Each direction's share of the variance between the classes.
+    means_ : ndarray of shape (n_classes, n_features)
+        The mean of each class.
+    xbar_ : ndarray of shape (n_features,)
+        The mean of all rows, which `transform` maps to zero.
+    covariance_ : ndarray of shape (n_features, n_features)
+        The shared covariance, after shrinkage.
+    shrinkage_ : float
+        The shrinkage that was applied.
+    priors_ : ndarray of shape (n_classes,)
+        The class probabilities that were applied.
+    n_features_in_ : int
+        Number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Column names seen in `fit`, if they were all strings.
+
+    References
+    ----------
+    .. [1] R. A. Fisher (1936), "The use of multiple measurements in taxonomic
+       problems".
+    .. [2] Y. Chen, A. Wiesel, Y. C. Eldar and A. O. Hero (2010), "Shrinkage algorithms
+       for MMSE covariance estimation".
+
+    Examples
+    --------
+    >>> from skimbal import FisherDiscriminant
+    >>> X = [[0, 0], [2, 1], [1, 2], [3, 3], [1, 5], [2, 7]]
+    >>> y = ["normal"] * 4 + ["rare"] * 2
+    >>> model = FisherDiscriminant().fit(X, y)
+    >>> model.predict([[3, 2], [0, 4]]).tolist()
+    ['normal', 'rare']
+    >>> model.directions_.round(2)
+    array([[-0.67,  0.74]])
+    """
+
+    def __init__(
+        self,
+        *,
+        within: str = "pooled",
+        shrinkage: float | str | None = None,
+        priors: ArrayLike | None = None,
+        n_components: int | None = None,
+    ) -> None:
+        self.within = within
+        self.shrinkage = shrinkage
+        self.priors = priors
+        self.n_components = n_components
+
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the discriminant, forgetting any earlier rows.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Training rows.
+        y : array-like of shape (n_samples,)
+            Labels of two or more classes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights. An integer weight acts as that many copies of the row.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        labels = Labels.read(y, sample_weight)
+        if labels.weights is not None:
+            check_classes(labels.classes[labels.totals > 0], "y, as weighted,")
+        check_classes(labels.classes, "y")
+        self._result = self._fit_first_rows(X, labels)
+        return self
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Add rows to those already fitted.
+
+        The result is that of one `fit` on all the rows so far. A call that raises
+        leaves the model as it was.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            More training rows.
+        y : array-like of shape (n_samples,)
+            Their labels, which may all be of one class.
+        classes : array-like of shape (n_classes,), default=None
+            All the labels that will occur. The first call requires it.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights. An integer weight acts as that many copies of the row.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        known = getattr(self, "classes_", None)
+        labels = Labels.read_chunk(y, sample_weight, classes, known)
+        if known is None:
+            self._result = self._fit_first_rows(X, labels)
+        else:
+            self._result = self._fit_more_rows(X, labels)
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Compute the log-odds of the classes.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows to score.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            With two classes, the log-odds of ``classes_[1]``. With more, each class's
+            log-probability up to a constant for the row.
+        """
+        fitted = self._fitted
+        scores = project(self._check_rows(X), fitted.coef.T)
+        scores += fitted.intercept
+        return scores.ravel() if len(fitted.classes) == 2 else scores
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Project rows onto Fisher's directions.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows to project.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            Distances from `xbar_`, in standard deviations within the classes.
+        """
+        projected = project(self._check_rows(X), self.scalings_)
+        projected -= self.xbar_ @ self.scalings_
+        return projected
+
+    @property
+    def coef_(self) -> np.ndarray:
+        return self._fitted.coef
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        return self._fitted.intercept
+
+    @property
+    def directions_(self) -> np.ndarray:
+        return self._fitted.directions
+
+    @property
+    def scalings_(self) -> np.ndarray:
+        return self._fitted.scalings
+
+    @property
+    def explained_variance_ratio_(self) -> np.ndarray:
+        return self._fitted.explained_variance_ratio
+
+    @property
+    def means_(self) -> np.ndarray:
+        return self._fitted.statistics.means
+
+    @property
+    def xbar_(self) -> np.ndarray:
+        return self._fitted.xbar
+
+    @property
+    def covariance_(self) -> np.ndarray:
+        return self._fitted.covariance
+
+    @property
+    def shrinkage_(self) -> float:
+        return self._fitted.shrinkage
+
+    @property
+    def priors_(self) -> np.ndarray:
+        return self._fitted.priors
+
+    @property
+    def n_features_in_(self) -> int:
+        return self._fitted.header.n_columns
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return self._fitted.header.feature_names_in
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.directions_)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _fit_first_rows(self, X: Any, labels: Labels) -> Discriminant:
+        rows = check_array(X, input_name="X", estimator=self, **AS_IT_IS)
+        labels.check_length(rows.shape[0])
+        header, n_classes = Header.of(X), len(labels.classes)
+        options = self._check_options(labels, header)
+        n_matrices = 1 if options.pooled else n_classes
+        check_memory(n_matrices, header.n_columns)
+        empty = ClassStatistics.empty(n_classes, header.n_columns, n_matrices)
+        return solve(options, labels.classes, header, empty.plus(rows, labels))
+
+    def _fit_more_rows(self, X: Any, labels: Labels) -> Discriminant:
+        rows = self._check_rows(X)
+        labels.check_length(rows.shape[0])
+        header, earlier = self._fitted.header, self._fitted.statistics
+        options = self._check_options(labels, header)
+        if earlier.is_pooled and not options.pooled:
+            raise ValueError(
+                "within='balanced' needs each class's own scatter, but the earlier "
+                "rows were pooled. Call fit to start again."
+            )
+        return solve(options, labels.classes, header, earlier.plus(rows, labels))
+
+    def _check_options(self, labels: Labels, header: Header) -> Options:
+        return Options.check(
+            labels.classes,
+            header.n_columns,
+            within=self.within,
+            shrinkage=self.shrinkage,
+            priors=self.priors,
+            n_components=self.n_components,
+        )
+
+    def _check_rows(self, X: Any) -> Matrix:
+        if self._fitted.header.plainly_matches(X):
+            return X
+        return validate_data(self, X, reset=False, **AS_IT_IS)

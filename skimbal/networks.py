@@ -1,0 +1,191 @@
+"""The two network estimators, which differ only in the options of their loss."""
+
+from collections.abc import Sequence
+
+from skimbal._core.arrays import Seed
+from skimbal._mlp.estimator import BaseMLP
+from skimbal._mlp.train.recipe import ClassWeight
+
+_SHARED_DOC = """\
+hidden_layer_sizes : sequence of int, default=(64, 32)
+        Units in each hidden ReLU layer.
+    dropout : float or sequence of float, default=0.25
+        One rate for all hidden layers, or one for each.
+    learning_rate : float, default=0.006
+        Step size. It is constant after a short warm-up, and the weights that are kept
+        are a running average.
+    weight_decay : float or "auto", default="auto"
+        Decoupled decay of the kernels, as in AdamW. "auto" is 400 over the number of
+        steps, and 1.5 at most.
+    batch_size : int, default=256
+        Rows in each step.
+    max_epochs : int or "auto", default="auto"
+        Passes over all rows. "auto" is eight epochs whose length grows more slowly
+        than the data, drawn so that rare classes and the rows that resemble them come
+        up often, and weighted to undo that.
+    n_estimators : int, default=5
+        Networks that are trained together and averaged.
+    encoding : "auto" or None, default="auto"
+        "auto" learns features from the training rows, so that unscaled numbers,
+        missing values, and a frame's text, category and time columns work; the hidden
+        layers then take Muon steps. None feeds X as it is to networks trained by AdamW
+        alone.
+    early_stopping : "auto" or bool, default="auto"
+        Whether to keep the epoch that does best on held-out rows, and calibrate on
+        them. Each network holds out other rows. "auto" keeps a class that is too small
+        to split whole, and is off unless two classes can be split. False trains every
+        network on all rows.
+    validation_fraction : float, default=0.2
+        Share of each class that a network holds out.
+    n_iter_no_change : int, default=4
+        Epochs without improvement after which training stops early.
+    prior_correction : bool, default=False
+        Whether to divide the class weights out of all predictions, which gives the
+        probabilities of the unweighted data.
+    random_state : int, RandomState or None, default=None
+        Seeds the weights, the batches, the split and dropout.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    class_weight_ : ndarray of shape (n_classes,)
+        The weight of each class in the loss.
+    history_ : dict of ndarray of shape (n_epochs,)
+        "loss", "precision", "recall" and "average_precision" of the first network on
+        each epoch's batches and, where there are validation rows, the same on those
+        with the prefix "val\\\\_". The last three are for the rare class of two, or the
+        mean over more, before calibration and prior correction.
+    n_iter_ : int
+        Epochs run.
+    best_epoch_ : int or None
+        The epoch that early stopping kept, counted from one: that with the least
+        calibrated log loss on the validation rows.
+    n_features_in_ : int
+        Number of columns in X.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X had them."""
+
+
+class FocalMLPClassifier(BaseMLP):
+    __doc__ = f"""An ensemble of multilayer perceptrons trained on the focal loss.
+
+    The loss (Lin et al. 2017) turns down the rows that are already classified well.
+    Its distortion of the outputs is undone, so that probabilities and thresholds mean
+    the same at every `gamma`.
+
+    Parameters
+    ----------
+    gamma : float, default=2.0
+        Focusing power, at least zero. Zero gives cross-entropy.
+    class_weight : "balanced", dict or None, default=None
+        Weights by label, the alpha of the focal loss. They shift all predictions
+        towards the weighted class, unless `prior_correction` is set.
+    {_SHARED_DOC}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skimbal import FocalMLPClassifier
+    >>> X, digit = load_digits(return_X_y=True)
+    >>> model = FocalMLPClassifier(random_state=0).fit(X[10:], digit[10:] == 3)
+    >>> model.predict(X[:5])
+    array([False, False, False,  True, False])
+    """
+
+    def __init__(
+        self,
+        *,
+        gamma: float = 2.0,
+        class_weight: ClassWeight = None,
+        hidden_layer_sizes: Sequence[int] = (64, 32),
+        dropout: float | Sequence[float] = 0.25,
+        learning_rate: float = 0.006,
+        weight_decay: float | str = "auto",
+        batch_size: int = 256,
+        max_epochs: int | str = "auto",
+        n_estimators: int = 5,
+        encoding: str | None = "auto",
+        early_stopping: str | bool = "auto",
+        validation_fraction: float = 0.2,
+        n_iter_no_change: int = 4,
+        prior_correction: bool = False,
+        random_state: Seed = None,
+        verbose: bool = False,
+    ) -> None:
+        self.gamma = gamma
+        self.class_weight = class_weight
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.dropout = dropout
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.batch_size = batch_size
+        self.max_epochs = max_epochs
+        self.n_estimators = n_estimators
+        self.encoding = encoding
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.prior_correction = prior_correction
+        self.random_state = random_state
+        self.verbose = verbose
+
+
+class WeightedMLPClassifier(BaseMLP):
+    __doc__ = f"""An ensemble of multilayer perceptrons with class weights.
+
+    By default each class counts equally, so `predict` aims at balanced accuracy.
+
+    Parameters
+    ----------
+    class_weight : "balanced", dict or None, default="balanced"
+        Weights by label. They shift all predictions towards the weighted class, unless
+        `prior_correction` is set.
+    {_SHARED_DOC}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skimbal import WeightedMLPClassifier
+    >>> X, digit = load_digits(return_X_y=True)
+    >>> model = WeightedMLPClassifier(random_state=0).fit(X, digit == 3)
+    >>> model.class_weight_.round(2)
+    array([0.56, 4.91])
+    """
+
+    def __init__(
+        self,
+        *,
+        class_weight: ClassWeight = "balanced",
+        hidden_layer_sizes: Sequence[int] = (64, 32),
+        dropout: float | Sequence[float] = 0.25,
+        learning_rate: float = 0.006,
+        weight_decay: float | str = "auto",
+        batch_size: int = 256,
+        max_epochs: int | str = "auto",
+        n_estimators: int = 5,
+        encoding: str | None = "auto",
+        early_stopping: str | bool = "auto",
+        validation_fraction: float = 0.2,
+        n_iter_no_change: int = 4,
+        prior_correction: bool = False,
+        random_state: Seed = None,
+        verbose: bool = False,
+    ) -> None:
+        self.class_weight = class_weight
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.dropout = dropout
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.batch_size = batch_size
+        self.max_epochs = max_epochs
+        self.n_estimators = n_estimators
+        self.encoding = encoding
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.prior_correction = prior_correction
+        self.random_state = random_state
+        self.verbose = verbose

@@ -1,0 +1,219 @@
+"""A histogram of each class's scores."""
+
+from math import isclose
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+
+from skimbal._core.arrays import Label
+from skimbal._core.checks import check_number
+from skimbal.plot._drawing import GUIDE, axes_or_new, score_range, styled
+from skimbal.plot._inputs import Ranking, score_rows
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class ScoreDistributionDisplay:
+    """A histogram of each class's scores, with the threshold marked.
+
+    The counts are on a log axis, so that a rare class shows beside a common one. Far
+    outliers are counted in the first and last bins.
+    Create it with :meth:`from_estimator` or :meth:`from_predictions`.
+
+    Parameters
+    ----------
+    counts : ndarray of shape (2, n_bins)
+        The rows in each bin, for the negative and the positive class.
+    edges : ndarray of shape (n_bins + 1,)
+        The edges of the bins.
+    labels : list of length 2
+        The negative and the positive label.
+    threshold : float, default=None
+        A threshold to mark.
+
+    Attributes
+    ----------
+    patches_ : list of matplotlib StepPatch
+        The two histograms.
+    ax_ : matplotlib Axes
+        The axes drawn on.
+    figure_ : matplotlib Figure
+        The figure that holds them.
+
+    Examples
+    --------
+    >>> from skimbal.plot import ScoreDistributionDisplay
+    >>> display = ScoreDistributionDisplay.from_predictions(
+    ...     [0, 0, 0, 1], [0.1, 0.2, 0.9, 0.6], bins=2
+    ... )
+    >>> display.counts.tolist()
+    [[2.0, 1.0], [0.0, 1.0]]
+    """
+
+    def __init__(
+        self,
+        counts: np.ndarray,
+        edges: np.ndarray,
+        *,
+        labels: list[Label],
+        threshold: float | None = None,
+    ) -> None:
+        self.counts = counts
+        self.edges = edges
+        self.labels = labels
+        self.threshold = threshold
+
+    def plot(
+        self, ax: "Axes | None" = None, *, normalize: bool = False, **kwargs: Any
+    ) -> Self:
+        """Draw the display.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw; by default in a new figure.
+        normalize : bool, default=False
+            Whether to draw each bin's share of its class, on a linear axis.
+        **kwargs : dict
+            Passed to matplotlib's `stairs`, for both histograms.
+
+        Returns
+        -------
+        ScoreDistributionDisplay
+            The display, already drawn.
+        """
+        ax = axes_or_new(ax)
+        self.ax_, self.figure_, self.patches_ = ax, ax.figure, []
+        for label, counts in zip(self.labels, self.counts, strict=True):
+            heights = counts / counts.sum() if normalize else counts
+            name = f"{label} (n = {counts.sum():,.10g})"
+            style = styled(kwargs, label=name, fill=True, alpha=0.6)
+            self.patches_.append(ax.stairs(heights, self.edges, **style))
+        if self.threshold is not None:
+            ax.axvline(self.threshold, label=f"threshold {self.threshold:.3g}", **GUIDE)
+        ax.set(xlabel="Score", ylabel="Share of the class" if normalize else "Rows")
+        if not normalize:
+            ax.set_yscale("log")
+            filled = self.counts[self.counts > 0]
+            ax.set_ylim(filled.min() / 2, filled.max() * 2)
+        # matplotlib's "best" place does not avoid filled steps.
+        peak = self.counts.max(axis=0).argmax() / len(self.edges)
+        ax.legend(loc="upper right" if peak < 0.5 else "upper left", fontsize="small")
+        return self
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: BaseEstimator,
+        X: Any,
+        y: ArrayLike,
+        *,
+        bins: ArrayLike = 50,
+        sample_weight: ArrayLike | None = None,
+        pos_label: Label | None = None,
+        response_method: str = "auto",
+        ax: "Axes | None" = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Draw a fitted classifier's scores.
+
+        Parameters
+        ----------
+        estimator : classifier
+            A fitted classifier of two classes. A :class:`~skimbal.ThresholdTuner`
+            is drawn in the scores of its inner model, with its threshold marked.
+        X : array-like of shape (n_samples, n_features)
+            Rows to score, preferably test rows.
+        y : array-like of shape (n_samples,)
+            The labels of `X`.
+        bins : int or array-like of shape (n_bins + 1,), default=50
+            The number of even bins, or their edges.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights.
+        pos_label : label, default=None
+            The positive class; by default as in :class:`~skimbal.ThresholdTuner`.
+        response_method : {"auto", "predict_proba", "decision_function"}, default="auto"
+            The source of the scores; "auto" prefers probabilities.
+        ax : matplotlib Axes, default=None
+            Where to draw; by default in a new figure.
+        **kwargs : dict
+            Passed to :meth:`plot`.
+
+        Returns
+        -------
+        ScoreDistributionDisplay
+            The display, already drawn.
+        """
+        scored = score_rows(estimator, X, y, pos_label, response_method)
+        return cls.from_predictions(
+            scored.y,
+            scored.scores,
+            threshold=scored.threshold,
+            bins=bins,
+            sample_weight=sample_weight,
+            pos_label=scored.pos_label,
+            ax=ax,
+            **kwargs,
+        )
+
+    @classmethod
+    def from_predictions(
+        cls,
+        y_true: ArrayLike,
+        y_score: ArrayLike,
+        *,
+        threshold: float | None = None,
+        bins: ArrayLike = 50,
+        sample_weight: ArrayLike | None = None,
+        pos_label: Label | None = None,
+        ax: "Axes | None" = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Draw logged scores.
+
+        Parameters
+        ----------
+        y_true : array-like of shape (n_samples,)
+            Labels of two classes.
+        y_score : array-like of shape (n_samples,)
+            Scores, higher for the positive class.
+        threshold : float, default=None
+            A threshold to mark.
+        bins : int or array-like of shape (n_bins + 1,), default=50
+            The number of even bins, or their edges.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights.
+        pos_label : label, default=None
+            The positive class; by default as in :class:`~skimbal.ThresholdTuner`.
+        ax : matplotlib Axes, default=None
+            Where to draw; by default in a new figure.
+        **kwargs : dict
+            Passed to :meth:`plot`.
+
+        Returns
+        -------
+        ScoreDistributionDisplay
+            The display, already drawn.
+        """
+        ranking = Ranking.of(y_true, y_score, threshold, sample_weight, pos_label)
+        curve = ranking.curve
+        edges = _bin_edges(bins, *score_range(curve, threshold))
+        scores = curve.threshold[1:].clip(edges[0], edges[-1])
+        counts = [
+            np.histogram(scores, edges, weights=np.diff(flagged))[0]
+            for flagged in (curve.fp, curve.tp)
+        ]
+        labels = [ranking.negative, ranking.positive]
+        display = cls(np.array(counts), edges, labels=labels, threshold=threshold)
+        return display.plot(ax, **kwargs)
+
+
+def _bin_edges(bins: ArrayLike, low: float, high: float) -> np.ndarray:
+    if np.ndim(bins) == 0:
+        check_number("bins", bins, "[1, inf)", integer=True)
+    # Scores that differ by no more than rounding leave no room for bins.
+    margin = max(0.5, abs(low) / 1e6) if isclose(low, high, rel_tol=1e-12) else 0
+    return np.histogram_bin_edges([], bins, (low - margin, high + margin))

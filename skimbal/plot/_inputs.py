@@ -1,0 +1,139 @@
+"""From a fitted classifier, or from logged scores, to what the Displays draw."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_consistent_length, column_or_1d
+from sklearn.utils.validation import check_is_fitted
+
+from skimbal._core.arrays import Label
+from skimbal._core.checks import check_number
+from skimbal._core.curve import Curve
+from skimbal._core.labels import Labels, positive_class
+from skimbal._core.scores import finite_scores, model_scores, response_method_of
+from skimbal.tuner import ThresholdTuner
+
+
+@dataclass(frozen=True)
+class LoggedScores:
+    """The arguments of `from_predictions` that stand for a classifier."""
+
+    y: ArrayLike
+    scores: np.ndarray
+    pos_label: Label
+    threshold: float | None
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The curve of logged scores, and the labels of its two classes."""
+
+    curve: Curve
+    negative: Label
+    positive: Label
+
+    @classmethod
+    def of(
+        cls,
+        y_true: ArrayLike,
+        y_score: ArrayLike,
+        threshold: float | None,
+        sample_weight: ArrayLike | None,
+        pos_label: Label | None,
+    ) -> Self:
+        """Check the arguments of `from_predictions`."""
+        check_number("threshold", threshold, "[-inf, inf]", also=[None])
+        labels = Labels.read(y_true, sample_weight)
+        positive, classes = _positive_of_two(labels, pos_label), labels.classes.tolist()
+        if np.ndim(y_score) != 1:
+            raise ValueError(
+                f"y_score has shape {np.shape(y_score)}; expected one score a row, "
+                "such as the positive class's column of predict_proba."
+            )
+        scores = finite_scores(column_or_1d(y_score), "y_score")
+        check_consistent_length(labels.codes, scores)
+        if not labels.totals.all():
+            raise ValueError(
+                "sample_weight is zero in every row of class "
+                f"{classes[labels.totals.argmin()]!r}. This plot needs some weight on "
+                "both classes."
+            )
+        curve = Curve.of(labels.codes == positive, scores, labels.weights)
+        return cls(curve, negative=classes[1 - positive], positive=classes[positive])
+
+
+def score_rows(
+    estimator: BaseEstimator,
+    X: Any,
+    y: ArrayLike | None,
+    pos_label: Label | None,
+    response_method: str,
+) -> LoggedScores:
+    """Score rows with a classifier or, for a tuner, with the one inside it."""
+    if X is None or y is None:
+        raise ValueError(
+            "Pass both X and y, preferably test rows. Only a ThresholdTuner, such as "
+            "a search's best_estimator_, can be drawn with neither."
+        )
+    check_is_fitted(estimator)
+    labels = Labels.read(y, classes=estimator.classes_)
+    if isinstance(estimator, ThresholdTuner):
+        _check_tuner(estimator, pos_label, response_method)
+        model, pos_label = estimator.estimator_, estimator.pos_label_
+        method, threshold = estimator.response_method_, float(estimator.threshold_)
+    else:
+        model, method = estimator, response_method_of(estimator, response_method)
+        threshold = None
+    positive = _positive_of_two(labels, pos_label)
+    scores = model_scores(model, X, method, positive)
+    return LoggedScores(y, scores, labels.classes.tolist()[positive], threshold)
+
+
+def own_curve(
+    tuner: ThresholdTuner,
+    sample_weight: ArrayLike | None,
+    pos_label: Label | None,
+    response_method: str,
+) -> dict[str, np.ndarray]:
+    """Return a tuner's held-out curve, which the options must leave as it is."""
+    _check_tuner(tuner, pos_label, response_method)
+    if (curve := tuner.curve_) is None:
+        raise ValueError(
+            f"With threshold={tuner.threshold_!r} the tuner held no rows out, so it "
+            "has no curve of its own. Pass X and y."
+        )
+    if sample_weight is not None:
+        raise ValueError(
+            "sample_weight needs X and y. The tuner's own curve already has the "
+            "weights that it was tuned with."
+        )
+    return curve
+
+
+def _positive_of_two(labels: Labels, pos_label: Label | None) -> int:
+    _require_two(labels.classes)
+    return int(positive_class(labels, pos_label) == 1)
+
+
+def _require_two(classes: np.ndarray) -> None:
+    if len(classes) != 2:
+        raise ValueError(
+            f"This plot needs two classes; got {classes.tolist()}. To draw one class "
+            "against the rest, pass y == label and its scores to from_predictions."
+        )
+
+
+def _check_tuner(
+    tuner: ThresholdTuner, pos_label: Label | None, response_method: str
+) -> None:
+    _require_two(tuner.classes_)
+    own_label = pos_label is None or pos_label == tuner.pos_label_
+    if not (own_label and response_method in ("auto", tuner.response_method_)):
+        raise ValueError(
+            f"The tuner's threshold is for {tuner.pos_label_!r} on "
+            f"{tuner.response_method_}; got pos_label={pos_label!r} and "
+            f"response_method={response_method!r}. Leave both unset."
+        )

@@ -1,0 +1,468 @@
+"""The estimator that wraps a classifier in a tuned decision rule."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from joblib import Memory
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import MetadataRouter
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from skimbal._core.arrays import Label, Seed
+from skimbal._core.base import Classifier
+from skimbal._core.held_out import HeldOut
+from skimbal._core.labels import Labels, positive_class
+from skimbal._core.scores import check_one_score_a_class, response_method_of
+from skimbal._threshold.folds import CV, check_unsplit, tuning_splits
+from skimbal._threshold.goal import OPTION_NAMES, Goal
+from skimbal._threshold.routing import Routes
+from skimbal._threshold.search.objectives import ScorerInput
+from skimbal._threshold.search.scoring import Costs, Scoring
+from skimbal._threshold.summary import summarise
+from skimbal._threshold.trainer import ScoredModel, Trainer
+from skimbal._threshold.tuning import TunedModel, tune
+
+
+def _estimator_has(name: str) -> Callable[["ThresholdTuner"], bool]:
+    return lambda tuner: hasattr(getattr(tuner, "estimator_", tuner.estimator), name)
+
+
+class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
+    """A classifier with the decision threshold that best meets a goal on new data.
+
+    The threshold is tuned on rows that the scoring model did not train on. Wrap the
+    whole pipeline, so that samplers and supervised encoders never see those rows.
+
+    Parameters
+    ----------
+    estimator : classifier
+        Any classifier or pipeline with ``predict_proba`` or ``decision_function``. A
+        :class:`~sklearn.frozen.FrozenEstimator` is not refitted: the rows given to
+        `fit` only tune.
+    threshold : "auto" or float, default="auto"
+        A number fixes the threshold, with one fit and no tuning. A score equal to the
+        threshold is positive.
+    scoring : str or callable, default="auto"
+        The label metric to maximise: "f1", "balanced_accuracy", "matthews_corrcoef",
+        "g_mean", another of scikit-learn's names, or a scorer. "auto" is F1; precision
+        under `min_recall`; recall under the other limits; macro F1 with more than two
+        classes. A scorer is called at about 100 thresholds a curve, and brings its own
+        ``pos_label``.
+    costs : dict or array-like of shape (n_classes, n_classes), default=None
+        Costs to minimise in place of `scoring`: ``{"fp": 1, "fn": 20}``, or a matrix
+        of true by predicted class in the order of `classes_`. As a score, it is the
+        negated mean cost.
+    min_precision : float, default=None
+        The least share of flagged rows that are positive.
+    min_recall : float, default=None
+        The least share of positives that are flagged.
+    max_fpr : float, default=None
+        The greatest share of negatives that are flagged.
+    max_alert_rate : float, default=None
+        The greatest share of all rows that are flagged.
+    confidence : float, default=None
+        The probability that all the limits hold on new data from the same source.
+        Without it they hold on the held-out rows, and on new data about half the time.
+        It needs one split or a frozen estimator, and no weights or groups.
+    cv : "auto", int, float, splitter or list of splits, default="auto"
+        An integer is that many shuffled stratified folds, and a fraction is one split
+        that holds that share out. "auto" is 0.3 with `confidence`, else 5, or as few
+        as 2 if one of several classes has fewer rows. Several splits are followed by a
+        fit on all rows; a single split's model is kept.
+    pos_label : label, default=None
+        The class to flag. By default ``classes_[1]``, unless it holds over two thirds
+        of the rows; then ``classes_[0]``.
+    response_method : {"auto", "predict_proba", "decision_function"}, default="auto"
+        The scores to threshold. "auto" takes probabilities where there are any.
+    memory : str or joblib.Memory, default=None
+        A folder in which to cache fits, so that a search over thresholds or goals
+        trains each model once.
+    n_jobs : int, default=None
+        The number of fits to run at once.
+    verbose : int, default=0
+        How much joblib reports on the folds' progress.
+    random_state : int, RandomState instance or None, default=0
+        Seeds the folds, so that the candidates in a search share them.
+
+    Attributes
+    ----------
+    estimator_ : classifier
+        The fitted classifier.
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    pos_label_ : label or None
+        The class that is flagged; None with more than two classes.
+    response_method_ : str
+        The method of `estimator_` that gives the scores.
+    threshold_ : float or ndarray of shape (n_classes,)
+        The threshold on the positive class's probability or margin. For
+        ``classes_[0]``, the margin is the negated ``decision_function``. With more
+        than two classes, the offset taken from each class's log-probability or margin.
+    best_score_ : float or None
+        The objective at `threshold_` on the held-out rows; None if there are none.
+    fold_thresholds_ : ndarray of shape (n_splits,) or (n_splits, n_classes), or None
+        What each fold alone would choose; NaN where it lacks a class or cannot meet
+        the limits. None for a fixed threshold.
+    curve_ : dict of ndarray of shape (n_thresholds,), or None
+        The held-out ``tp``, ``fp``, ``fn``, ``tn``, ``precision``, ``recall``,
+        ``fpr``, ``alert_rate`` and ``score`` at each ``threshold``. The first flags
+        nothing; the rest are the distinct scores, falling. None without held-out rows
+        or with more than two classes.
+    n_features_in_ : int
+        The number of features, where `estimator_` has it.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The features' names, where `estimator_` has them.
+
+    See Also
+    --------
+    tune_threshold : The same search on logged scores.
+
+    Notes
+    -----
+    Each fold's scores are carried into the units of `estimator_` before they are
+    pooled. The threshold is taken at the peak of the smoothed curve, which does better
+    on new data than its highest point, and lies midway between two scores.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from skimbal import ThresholdTuner
+    >>> X, y = make_classification(2000, weights=[0.95], random_state=0)
+    >>> tuner = ThresholdTuner(LogisticRegression()).fit(X, y)
+    >>> tuner.threshold_ < 0.5
+    True
+    >>> thorough = tuner.retune(min_recall=0.95)
+    >>> thorough.threshold_ < tuner.threshold_
+    True
+    """
+
+    __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True}
+    __metadata_request__score: ClassVar = {"sample_weight": True}
+
+    def __init__(
+        self,
+        estimator: BaseEstimator,
+        *,
+        threshold: float | str = "auto",
+        scoring: Scoring = "auto",
+        costs: Costs | None = None,
+        min_precision: float | None = None,
+        min_recall: float | None = None,
+        max_fpr: float | None = None,
+        max_alert_rate: float | None = None,
+        confidence: float | None = None,
+        cv: CV = "auto",
+        pos_label: Label | None = None,
+        response_method: str = "auto",
+        memory: str | Memory | None = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: Seed = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.threshold = threshold
+        self.scoring = scoring
+        self.costs = costs
+        self.min_precision = min_precision
+        self.min_recall = min_recall
+        self.max_fpr = max_fpr
+        self.max_alert_rate = max_alert_rate
+        self.confidence = confidence
+        self.cv = cv
+        self.pos_label = pos_label
+        self.response_method = response_method
+        self.memory = memory
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        **params: object,
+    ) -> Self:
+        """Fit the estimator and tune its threshold.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows in any form that the estimator takes.
+        y : array-like of shape (n_samples,)
+            Labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row, in the estimator's fit and in the counts.
+        groups : array-like of shape (n_samples,), default=None
+            The folds keep the rows of one group together. With metadata routing, the
+            groups also reach an estimator or a scorer that requests them.
+        **params : dict
+            For the estimator's ``fit`` and, with metadata routing, for the scorer.
+
+        Returns
+        -------
+        self
+            The fitted tuner.
+        """
+        method = response_method_of(self.estimator, self.response_method)
+        frozen = isinstance(self.estimator, FrozenEstimator)
+        if frozen:
+            check_is_fitted(self.estimator.estimator)
+            check_unsplit(self.cv, groups)
+        labels = Labels.read(
+            y, sample_weight, self.estimator.classes_ if frozen else None
+        )
+        goal = Goal.of(
+            vars(self), labels.classes, positive_class(labels, self.pos_label)
+        )
+        goal.check_threshold(method)
+        if goal.positive is None and method == "decision_function":
+            check_one_score_a_class(self.estimator)
+        routed = self._routes(goal.scoring).in_fit(labels.weights, groups, params)
+        objective = goal.objective(ScorerInput(X, routed.scorer, len(labels)))
+        goal.check_trade_off(objective, labels)
+
+        trainer = Trainer(
+            self.estimator,
+            X,
+            labels,
+            routed.estimator,
+            method,
+            goal.positive,
+            self.memory,
+        )
+        scored = self._train_and_score(trainer, goal, groups)
+        tuning = tune(goal, objective, scored.held_out)
+        self._result = TunedModel(scored.estimator, method, goal, tuning)
+        return self
+
+    def _train_and_score(
+        self, trainer: Trainer, goal: Goal, groups: ArrayLike | None
+    ) -> ScoredModel:
+        """Train the estimator unless it is frozen, and score rows unless none tune."""
+        frozen = isinstance(self.estimator, FrozenEstimator)
+        if goal.fixed_threshold is not None:
+            return ScoredModel(self.estimator if frozen else trainer.fit(), None)
+        if frozen:
+            goal.check_evidence(trainer.labels)
+            return trainer.score_all()
+        splits = tuning_splits(
+            self.cv, goal, trainer.X, trainer.labels, groups, self.random_state
+        )
+        return trainer.hold_out(splits, groups is not None, self.n_jobs, self.verbose)
+
+    def retune(
+        self,
+        X: Any = None,
+        y: ArrayLike | None = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+        **options: object,
+    ) -> Self:
+        """Return a copy tuned for a new goal or on new rows, with no training.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), default=None
+            Rows that `estimator_` did not train on. By default the held-out scores
+            from `fit` are used again, and a custom scorer gets no X or metadata.
+        y : array-like of shape (n_samples,), default=None
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Their weights.
+        **options : dict
+            New values of `threshold`, `scoring`, `costs`, the limits or `confidence`.
+            The others stay as they were fitted; pass None to lift a limit.
+
+        Returns
+        -------
+        ThresholdTuner
+            A fitted tuner with the same `estimator_` and `pos_label_`.
+        """
+        fitted = self._fitted
+        if unknown := options.keys() - set(OPTION_NAMES):
+            raise ValueError(
+                f"retune changes only {', '.join(OPTION_NAMES)}; got "
+                f"{sorted(unknown)}. For those, use set_params and fit."
+            )
+        tuner = clone(self).set_params(**fitted.goal.options() | options)
+        goal = Goal.of(vars(tuner), fitted.classes, fitted.goal.positive)
+        goal.check_threshold(fitted.method)
+        objective = goal.objective(ScorerInput(X))
+
+        held_out = fitted.tuning.held_out
+        if X is not None and y is not None:
+            held_out = self._score_new_rows(X, y, sample_weight)
+        elif any(given is not None for given in (X, y, sample_weight)):
+            raise ValueError("To retune on new rows, pass both X and y.")
+        if held_out is not None:
+            goal.check_single_model(len(held_out.fold_sizes))
+            goal.check_evidence(held_out.labels, grouped=held_out.grouped)
+            goal.check_trade_off(objective, held_out.labels)
+
+        tuning = tune(goal, objective, held_out)
+        tuner._result = TunedModel(fitted.estimator, fitted.method, goal, tuning)
+        return tuner
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Score the rows relative to the threshold.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows in the form that `fit` took.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            The estimator's scores less `threshold_`. With two classes, above zero
+            means ``classes_[1]``, whichever class is positive.
+        """
+        fitted = self._fitted
+        return fitted.tuning.rule.margins(fitted.scores(X))
+
+    @available_if(_estimator_has("predict_proba"))
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the estimator's probabilities, which the threshold does not change.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows in the form that `fit` took.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Probabilities, in the order of `classes_`.
+        """
+        return self.estimator_.predict_proba(X)
+
+    @available_if(_estimator_has("predict_log_proba"))
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Return the estimator's log-probabilities.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows in the form that `fit` took.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Log-probabilities, in the order of `classes_`.
+        """
+        return self.estimator_.predict_log_proba(X)
+
+    def score(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        **params: object,
+    ) -> float:
+        """Return the objective that was tuned for. Limits are not checked.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows in the form that `fit` took.
+        y : array-like of shape (n_samples,)
+            True labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row.
+        **params : dict
+            For the scorer, with metadata routing.
+
+        Returns
+        -------
+        float
+            The value of `scoring` for `pos_label_`, or the negated mean cost.
+        """
+        goal, rule = self._fitted.goal, self._fitted.tuning.rule
+        rows = self._score_new_rows(X, y, sample_weight)
+        metadata = self._routes(goal.scoring).in_score(params)
+        objective = goal.objective(ScorerInput(X, metadata))
+        return objective.of_rule(rows, rule.decide(rows.scores))
+
+    def summary(self) -> str:
+        """Say in plain words what the rule flags, finds and misses.
+
+        Returns
+        -------
+        str
+            Lines to print, with 95% intervals and the counts of rows behind them.
+        """
+        return summarise(self._fitted)
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Describe how metadata reaches the estimator and the scorer.
+
+        Returns
+        -------
+        MetadataRouter
+            The routing. The tuner itself asks for weights and groups by default.
+        """
+        return self._routes(self.scoring).router()
+
+    @property
+    def estimator_(self) -> BaseEstimator:
+        return self._fitted.estimator
+
+    @property
+    def pos_label_(self) -> Label | None:
+        return self._fitted.goal.pos_label
+
+    @property
+    def response_method_(self) -> str:
+        return self._fitted.method
+
+    @property
+    def threshold_(self) -> float | np.ndarray:
+        return self._fitted.tuning.rule.value
+
+    @property
+    def best_score_(self) -> float | None:
+        return self._fitted.tuning.objective
+
+    @property
+    def fold_thresholds_(self) -> np.ndarray | None:
+        return self._fitted.tuning.fold_thresholds
+
+    @property
+    def curve_(self) -> dict[str, np.ndarray] | None:
+        return self._fitted.tuning.curve
+
+    @property
+    def n_features_in_(self) -> int:
+        return self._fitted.estimator.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return self._fitted.estimator.feature_names_in_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
+        tags.input_tags = inner.input_tags
+        tags.non_deterministic = inner.non_deterministic
+        if inner.classifier_tags is not None:
+            tags.classifier_tags.multi_class = inner.classifier_tags.multi_class
+            tags.classifier_tags.poor_score = inner.classifier_tags.poor_score
+        return tags
+
+    def _routes(self, scoring: Scoring) -> Routes:
+        return Routes(self, self.estimator, scoring)
+
+    def _score_new_rows(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> HeldOut:
+        fitted = self._fitted
+        labels = Labels.read(y, sample_weight, fitted.classes)
+        return HeldOut.whole(labels, fitted.scores(X), fitted.goal.positive)
