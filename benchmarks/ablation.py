@@ -10,16 +10,10 @@ from unittest.mock import patch
 from benchmarks._common import data_sets, run_parts
 from benchmarks.quality import evaluate
 from skimbal import FocalMLPClassifier
-from skimbal._mlp import base, engine, learn_encoding, optimizer, stopping
-
-
-def adam_state(*args, original=optimizer.initial_state):
-    return tuple((*slots[:3], slots[2]) for slots in original(*args))
-
-
-def by_loss(self, validation):
-    return self._by_loss
-
+from skimbal._features import numbers
+from skimbal._features.profile import Profile
+from skimbal._mlp.train import engine, fitting, optimizer
+from skimbal._mlp.train.state import Adam, Muon
 
 OPTIONS = {
     "Defaults": {},
@@ -31,16 +25,13 @@ OPTIONS = {
     "dropout=0, weight_decay=0": {"dropout": 0, "weight_decay": 0},
 }
 PATCHES = {
-    "No bins": patch.object(learn_encoding, "MAX_BINS", 1),
-    "No spike flags": patch.object(learn_encoding, "_spikes", lambda *_: []),
+    "No bins": patch.object(numbers, "MAX_BINS", 1),
+    "No spike flags": patch.object(Profile, "spikes", lambda _: []),
     "No pilot": patch.object(
-        base, "likeness", lambda _, rng, rows: rng.random(len(rows))
+        fitting, "likeness", lambda _, rng, rows: rng.random(len(rows))
     ),
     "No gates": patch.object(optimizer, "GATE_SPEED", 0.0),
-    "AdamW in place of Muon": patch.object(optimizer, "initial_state", adam_state),
-    "The epoch with the best loss": patch.object(
-        stopping.EarlyStopping, "best", by_loss
-    ),
+    "AdamW in place of Muon": patch.object(Muon, "at_rest", Adam.at_rest),
 }
 
 

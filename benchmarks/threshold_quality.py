@@ -1,6 +1,7 @@
 """ThresholdTuner's results on new rows: beside scikit-learn's tuner, and in simulation.
 
 python -m benchmarks.threshold_quality binary [--models NAME ...] [--seeds N]
+python -m benchmarks.threshold_quality unseen [--models NAME ...] [--seeds N]
 python -m benchmarks.threshold_quality multiclass [--models NAME ...] [--seeds N]
 python -m benchmarks.threshold_quality coverage
 """
@@ -22,7 +23,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import skimbal
-from benchmarks._common import data_sets, print_table
+from benchmarks._common import data_sets, print_table, unseen_sets
 from skimbal import ThresholdTuner, tune_threshold
 
 
@@ -108,12 +109,12 @@ def scores_of_both(model, y, seed):
     return scores
 
 
-def binary(models, seeds):
+def binary(models, seeds, sets):
     results = {
         name: np.array(
             [
                 scores_of_both(replayed(name, X, y), y, seed)
-                for _, X, y in data_sets("binary")
+                for _, X, y in sets
                 for seed in range(seeds)
             ]
         )
@@ -202,11 +203,14 @@ def coverage():
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["binary", "multiclass", "coverage"])
+    parser.add_argument("part", choices=["binary", "unseen", "multiclass", "coverage"])
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--seeds", type=int, default=1)
     args = parser.parse_args()
     if args.part == "coverage":
         coverage()
+    elif args.part == "multiclass":
+        multiclass(args.models, args.seeds)
     else:
-        {"binary": binary, "multiclass": multiclass}[args.part](args.models, args.seeds)
+        sets = unseen_sets() if args.part == "unseen" else data_sets("binary")
+        binary(args.models, args.seeds, list(sets))

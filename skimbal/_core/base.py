@@ -9,7 +9,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skimbal._core import saving
-from skimbal._core.namespace import NUMPY
 
 
 class HasClasses(Protocol):
@@ -112,5 +111,9 @@ class LogOddsClassifier(Classifier[Result]):
         """
         scores = self.decision_function(X)
         if scores.ndim == 1:
-            return -NUMPY.softplus(np.column_stack([scores, -scores]))
+            # SciPy's log_expit is not vectorised, and both classes share this term.
+            excess = np.log1p(np.exp(-np.abs(scores)))
+            return np.column_stack(
+                [np.minimum(s, 0) - excess for s in (-scores, scores)]
+            )
         return log_softmax(scores, axis=1)

@@ -109,8 +109,10 @@ def _count_rows(is_positive: np.ndarray, scores: np.ndarray) -> Curve:
     alerts = _tie_edges(descending)
     # A positive is first flagged together with all the rows that score no lower.
     n_no_lower = len(scores) - ascending.searchsorted(np.sort(scores[is_positive]))
-    first_points = alerts.searchsorted(n_no_lower)
-    tp = np.bincount(first_points, minlength=len(alerts)).cumsum(dtype=np.float64)
+    first_points = alerts.searchsorted(n_no_lower[::-1])
+    # The count of true positives goes up by one at each of those points.
+    run_lengths = np.diff(first_points, prepend=0, append=len(alerts))
+    tp = np.repeat(np.arange(len(run_lengths), dtype=np.float64), run_lengths)
     return Curve(_thresholds(descending, alerts), tp, alerts - tp)
 
 

@@ -1,6 +1,7 @@
 """The user's labels and weights, checked and coded, and which class is positive."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -99,22 +100,23 @@ class Labels:
     @cached_property
     def class_rows(self) -> list[np.ndarray]:
         """The rows of each class, without those of weight zero."""
-        counted = self.row_weights > 0
-        return [
-            np.flatnonzero((self.codes == code) & counted)
-            for code in range(len(self.classes))
-        ]
+        return [np.flatnonzero(is_own) for is_own in self._class_masks()]
 
     @cached_property
     def sizes(self) -> np.ndarray:
         """The number of rows of each class, without those of weight zero."""
-        codes = self.codes if self.weights is None else self.codes[self.weights > 0]
-        return np.bincount(codes, minlength=len(self.classes))
+        return np.array([np.count_nonzero(is_own) for is_own in self._class_masks()])
 
     def check_length(self, n_rows: int) -> None:
         """Require one label for each row of X."""
         if n_rows != len(self):
             raise ValueError(f"X has {n_rows} rows, but y has {len(self)} labels.")
+
+    def _class_masks(self) -> Iterator[np.ndarray]:
+        codes = self.codes
+        if self.weights is not None:
+            codes = np.where(self.weights > 0, codes, -1)
+        return (codes == code for code in range(len(self.classes)))
 
 
 def check_classes(classes: np.ndarray, name: str) -> None:

@@ -56,8 +56,7 @@ def _relu(x: np.ndarray) -> np.ndarray:
 
 
 def _softplus(x: np.ndarray) -> np.ndarray:
-    # np.logaddexp and SciPy's log_expit are not vectorised, and take longer.
-    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+    return np.logaddexp(0, x)
 
 
 def _logsumexp(x: np.ndarray, axis: int, keepdims: bool = False) -> np.ndarray:

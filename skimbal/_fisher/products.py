@@ -51,7 +51,9 @@ def check_finite(result: np.ndarray, X: Matrix) -> None:
 def copy_rows(X: Matrix, rows: np.ndarray) -> Matrix:
     """Copy rows of X as float64, into a C-ordered array unless they are very sparse."""
     if isinstance(X, np.ndarray):
-        return np.ascontiguousarray(X[rows], dtype=np.float64)
+        # `take` is the quicker, but would first copy all of X into C order.
+        taken = X.take(rows, axis=0) if X.flags.c_contiguous else X[rows]
+        return np.ascontiguousarray(taken, dtype=np.float64)
     copy = csr_array(X[rows], dtype=np.float64)
     copy.sum_duplicates()
     is_sparse = copy.nnz < MAX_DENSITY * len(rows) * X.shape[1]

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import psutil
 
-from skimbal._core.arrays import Matrix
+from skimbal._core.arrays import Matrix, take
 from skimbal._core.labels import Labels
 from skimbal._core.saving import saved_as
 from skimbal._core.threads import map_slices, row_slices
@@ -94,21 +94,23 @@ class ClassStatistics:
         """Return the statistics of one slice of rows, in the same form as these."""
         new = self.empty(len(self.means), X.shape[1], len(self.scatter))
         order = np.concatenate(labels.class_rows)
-        X, labels = copy_rows(X, order), labels[order]
+        X = copy_rows(X, order)
         offsets = np.zeros_like(new.means)  # of each class's mean from its origin
-        stops = labels.sizes.cumsum()
-        for code in np.flatnonzero(labels.sizes):
-            span = slice(stops[code] - labels.sizes[code], stops[code])
-            own = labels[span]
-            weights = np.ascontiguousarray(own.row_weights)
+        ends = np.cumsum([len(rows) for rows in labels.class_rows])
+        for code, rows in enumerate(labels.class_rows):
+            if not len(rows):
+                continue
+            span = slice(ends[code] - len(rows), ends[code])
+            given = take(labels.weights, rows)
+            weights = np.ones(len(rows)) if given is None else given
             new.weights[code] = weights.sum()
             new.sizes[code] = np.maximum(weights, 1).sum()
             new.means[code] = move_origin(X, span, span.start + weights.argmax())
             offsets[code] = weights @ X[span] / new.weights[code]
             if not new.is_pooled:
-                sum_products(X[span], own.weights, new.scatter[code])
+                sum_products(X[span], given, new.scatter[code])
         if new.is_pooled:
-            sum_products(X, labels.weights, new.scatter[0])
+            sum_products(X, take(labels.weights, order), new.scatter[0])
         new.means[:] += offsets
         new._add_products(offsets, -new.weights)
         return new
