@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import psutil
 
 from skimbal._core.arrays import Matrix, take
 from skimbal._core.labels import Labels
+from skimbal._core.memory import available_bytes
 from skimbal._core.saving import saved_as
 from skimbal._core.threads import map_slices, row_slices
 from skimbal._fisher.products import check_finite, copy_rows, move_origin, sum_products
@@ -141,7 +141,7 @@ def check_memory(n_matrices: int, n_features: int) -> None:
     """Refuse a width whose square matrices do not fit in the free memory."""
     n_matrices = max(n_matrices + WORKING_MATRICES, 3 * n_matrices + 1)
     needed = 8 * n_matrices * n_features**2 / 2**30
-    if needed > 0.01 and needed > (free := psutil.virtual_memory().available / 2**30):
+    if needed > 0.01 and needed > (free := available_bytes() / 2**30):
         raise MemoryError(
             f"X has {n_features:,} columns, so the fit needs {needed:,.1f} GiB for "
             f"{n_matrices} square matrices of that width, but {free:,.1f} GiB is "
