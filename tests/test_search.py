@@ -98,13 +98,15 @@ def test_workers_keep_to_their_share_of_cores_after_a_fit_in_the_parent(run_pyth
         for name in "OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS":
             os.environ.pop(name, None)
         from joblib import Parallel, delayed, parallel_config
-        import skimbal._core.backend
+        from skimbal import FocalMLPClassifier
 
-        def n_threads():
-            import os, skimbal._core.backend
-            return os.environ["TF_NUM_INTRAOP_THREADS"]
+        def threads_after_a_fit():
+            FocalMLPClassifier(max_epochs=1).fit([[0], [1]] * 9, [0, 1] * 9)
+            import tensorflow as tf
+            return tf.config.threading.get_intra_op_parallelism_threads()
 
+        print(threads_after_a_fit())
         with parallel_config("loky", inner_max_num_threads=1):
-            print(*Parallel(2)([delayed(n_threads)()]))
+            print(*Parallel(2)([delayed(threads_after_a_fit)()]))
     """)
-    assert printed == "1\n"
+    assert printed == "0\n1\n"  # zero stands for all cores
