@@ -7,7 +7,7 @@ import numpy as np
 from skimbal._core.backend import keras
 from skimbal._core.checks import check_number
 from skimbal._core.namespace import Array, Namespace
-from skimbal._mlp.losses import focal_loss
+from skimbal._mlp.losses import margin_loss
 
 __all__ = ["FocalLoss"]
 
@@ -21,8 +21,8 @@ class FocalLoss(keras.losses.Loss):
 
     The model has one output for two classes, or one output for each class. Targets are
     integers, or one-hot rows, which may be smoothed. A label that is out of range
-    gives a loss of NaN. Several outputs compete as in a softmax, so this is not a loss
-    for multilabel targets.
+    gives a loss of NaN, unless its row is masked or has a weight of zero. Several
+    outputs compete as in a softmax, so this is not a loss for multilabel targets.
 
     Parameters
     ----------
@@ -31,8 +31,8 @@ class FocalLoss(keras.losses.Loss):
     alpha : sequence of float, default=None
         One weight for each class, in the order of the classes. None weighs all by one.
     from_logits : bool, default=False
-        Whether the outputs are logits, not probabilities. Only logits keep a gradient
-        on a row whose wrong probability has been rounded to exactly zero or one.
+        Whether the outputs are logits, not probabilities. Logits always keep a gradient
+        on a row whose wrong probability would be rounded to exactly zero or one.
     **kwargs : dict
         `name`, `reduction` and `dtype`, as for any Keras loss.
 
@@ -65,54 +65,116 @@ class FocalLoss(keras.losses.Loss):
         self.alpha = None if alpha is None else [float(weight) for weight in alpha]
         self.from_logits = from_logits
 
+    def __call__(
+        self, y_true: Array, y_pred: Array, sample_weight: "Array | None" = None
+    ) -> Array:
+        """Return the weighted loss, to which rows of no weight add nothing."""
+        losses = self.call(y_true, y_pred)
+        reduce = _Reduction(self.name, self.reduction, self._working_dtype)
+        # NaN would survive a weight of zero, so it is weighed apart.
+        undefined = ops.isnan(losses)
+        loss = reduce(ops.where(undefined, 0.0, losses), y_pred, sample_weight)
+        counted = reduce(ops.cast(undefined, loss.dtype), y_pred, sample_weight)
+        return ops.cast(ops.where(counted == 0, loss, np.nan), self.dtype)
+
     def call(self, y_true: Array, y_pred: Array) -> Array:
         """Return the loss of each row."""
-        y_true, y_pred = (
-            ops.convert_to_tensor(y, self.dtype) for y in (y_true, y_pred)
-        )
-        if ops.ndim(y_pred) == 1:
-            y_pred = y_pred[:, None]
-        logits = y_pred if self.from_logits else _logits(y_pred)
-        shares = _class_shares(y_true, y_pred)
-        n_classes = shares.shape[-1]
-        if self.alpha is not None and len(self.alpha) != n_classes:
-            raise ValueError(
-                f"alpha has {len(self.alpha)} weights, but the model predicts "
-                f"{n_classes} classes. Give one weight for each class."
-            )
-        # The loss that each row would have in each class.
-        targets = ops.eye(n_classes, dtype=self.dtype)[:, -logits.shape[-1] :]
-        losses = focal_loss(_KERAS, logits[..., None, :], targets, self.gamma, axis=-1)
-        alpha = ops.convert_to_tensor(self.alpha or 1.0, self.dtype)
-        return ops.sum(shares * alpha * losses, axis=-1)
+        dtype = self._working_dtype
+        outputs = _with_class_axis(y_pred, dtype)
+        if self.from_logits:
+            logits = _each_class(outputs, ops.zeros_like(outputs))
+        else:
+            logits = _logits(y_pred, outputs, max([1.0, *(self.alpha or [])]))
+        shares, in_range = _class_shares(ops.convert_to_tensor(y_true, dtype), outputs)
+        if self.alpha is not None:
+            if logits.shape[-1] not in (len(self.alpha), None):
+                raise ValueError(
+                    f"alpha has {len(self.alpha)} weights, but the model predicts "
+                    f"{logits.shape[-1]} classes. Give one weight for each class."
+                )
+            alpha = ops.convert_to_tensor(self.alpha, dtype)
+            shares *= ops.reshape(alpha, ops.shape(logits)[-1:])
+        losses = shares * margin_loss(_KERAS, _margins(logits), self.gamma)
+        return ops.where(in_range, ops.sum(losses, axis=-1), np.nan)
 
     def get_config(self) -> dict[str, object]:
         """Return the options, for saving."""
         options = {"gamma": self.gamma, "alpha": self.alpha}
         return {**super().get_config(), **options, "from_logits": self.from_logits}
 
-
-def _logits(probabilities: Array) -> Array:
-    logits = ops.log(ops.maximum(probabilities, 1e-30))
-    if probabilities.shape[-1] == 1:
-        return logits - ops.log(ops.maximum(1 - probabilities, 1e-30))
-    return logits
+    @property
+    def _working_dtype(self) -> str:
+        """Half precision can hold neither a small probability nor a large label."""
+        return "float64" if self.dtype == "float64" else "float32"
 
 
-def _class_shares(y_true: Array, y_pred: Array) -> Array:
-    """Return each row's share in each class, or NaN if its label is out of range."""
-    n_outputs = y_pred.shape[-1]
-    if ops.ndim(y_true) == ops.ndim(y_pred) and y_true.shape[-1] not in (1, None):
-        if y_true.shape[-1] != n_outputs:
-            raise ValueError(
-                f"The targets have {y_true.shape[-1]} columns, but the model has "
-                f"{n_outputs} outputs. Pass integer labels, or one column an output."
-            )
+class _Reduction(keras.losses.Loss):
+    """Masks, weighs and reduces losses that are given in place of the targets."""
+
+    def call(self, y_true: Array, y_pred: Array) -> Array:
         return y_true
-    labels = ops.reshape(y_true, (*ops.shape(y_pred)[:-1], 1))
-    if n_outputs == 1:
-        shares = ops.concatenate([1 - labels, labels], axis=-1)
-    else:
-        shares = ops.one_hot(labels[..., 0], n_outputs, dtype=y_true.dtype)
-    in_range = (labels >= 0) & (labels <= max(n_outputs - 1, 1))
-    return ops.where(in_range, shares, np.nan)
+
+
+def _with_class_axis(outputs: Array, dtype: str) -> Array:
+    outputs = ops.convert_to_tensor(outputs, dtype)
+    return outputs[:, None] if ops.ndim(outputs) == 1 else outputs
+
+
+def _each_class(outputs: Array, first: Array) -> Array:
+    """Put `first` before a single output, which is that of the second class."""
+    # The width may be unknown until the graph runs, so nothing here branches on it.
+    is_single = 1 // ops.shape(outputs)[-1]
+    return ops.concatenate([first[..., :is_single], outputs], axis=-1)
+
+
+def _logits(y_pred: Array, outputs: Array, largest_weight: float) -> Array:
+    """Return a logit for each class, from probabilities."""
+    p = ops.maximum(_each_class(outputs, 1 - outputs), 1e-30)
+    logits = ops.log(p)
+    if ops.is_tensor(y_pred) and ops.dtype(y_pred) == "float16":
+        # The same values, with the slope of 1 / p held to what float16 can carry.
+        fixed = ops.stop_gradient(p)
+        floor = largest_weight * 2.0**-14
+        logits = ops.log(fixed) + (p - fixed) / ops.maximum(fixed, floor)
+    # Keras's sigmoid and softmax attach their input, which rounding has not saturated.
+    attached = getattr(y_pred, "_keras_logits", None)
+    if attached is None:
+        return logits
+    attached = _with_class_axis(attached, ops.dtype(outputs))
+    attached = _each_class(attached, ops.zeros_like(attached))
+    agree = ops.all(ops.abs(ops.softmax(attached) - p) < 0.01)  # several sigmoids don't
+    return ops.where(agree, attached, logits)
+
+
+def _margins(logits: Array) -> Array:
+    """Return the log-odds of each class against all the others."""
+    logits = ops.clip(logits, -1e30, 1e30)
+    logits -= ops.stop_gradient(ops.max(logits, axis=-1, keepdims=True))
+    classes = ops.arange(ops.shape(logits)[-1], dtype="int32")
+    is_top = classes == ops.argmax(logits, axis=-1)[..., None]
+    # Taking the top class from the total would leave only rounding error.
+    below_top = ops.logsumexp(ops.where(is_top, -1e31, logits), -1, keepdims=True)
+    odds = ops.exp(logits)
+    others = ops.where(is_top, 1.0, ops.sum(odds, axis=-1, keepdims=True) - odds)
+    return logits - ops.where(is_top, below_top, ops.log(others))
+
+
+def _class_shares(y_true: Array, outputs: Array) -> tuple[Array, Array]:
+    """Return each row's share in each class, and whether its label is in range."""
+    if ops.ndim(y_true) != ops.ndim(outputs):
+        y_true = ops.reshape(y_true, (*ops.shape(outputs)[:-1], 1))
+    n_columns, n_outputs = y_true.shape[-1], outputs.shape[-1]
+    if n_outputs is not None and n_columns not in (1, n_outputs, None):
+        raise ValueError(
+            f"The targets have {n_columns} columns, but the model has "
+            f"{n_outputs} outputs. Pass integer labels, or one column an output."
+        )
+    n_classes = ops.shape(_each_class(outputs, outputs))[-1]
+    classes = ops.cast(ops.arange(n_classes), y_true.dtype)
+    labels = y_true[..., :1]
+    are_labels = ops.equal(ops.shape(y_true)[-1], 1)
+    # One at the label's class. A smoothed label of 0.2 gives 0.8 and 0.2.
+    distances = ops.abs(labels - classes)
+    shares = ops.where(are_labels, ops.where(distances < 1, 1 - distances, 0.0), y_true)
+    in_range = (labels >= 0) & (labels <= classes[-1])
+    return shares, ops.logical_or(in_range[..., 0], ops.logical_not(are_labels))

@@ -3,7 +3,10 @@
 Importing this module imports SciKeras, which changes how Keras objects are pickled.
 """
 
+import sys
+from contextlib import nullcontext
 from copy import deepcopy
+from threading import RLock
 from typing import Any, Self
 
 import skimbal._core.backend  # noqa: F401  (first, to keep the import quiet)
@@ -13,10 +16,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scikeras import wrappers
 from sklearn.utils import ClassifierTags, Tags
+from sklearn.utils.validation import validate_data
 
 from skimbal._core.arrays import Seed
+from skimbal._core.process import start_tensorflow
+from skimbal._core.progress import is_open
 
 __all__ = ["KerasClassifier"]
+
+# SciKeras seeds a fit through the global generators and the environment, and then puts
+# them back, which goes wrong if two fits overlap.
+_seeded_fit = RLock()
 
 
 class KerasClassifier(wrappers.KerasClassifier):
@@ -28,6 +38,7 @@ class KerasClassifier(wrappers.KerasClassifier):
     - scikit-learn knows it for a classifier, so folds are stratified and probability
       scorers, calibration and threshold tuning work.
     - It has a `decision_function`, and `predict_proba` of one row has two dimensions.
+    - It has `feature_names_in_`, and refuses columns that were renamed or reordered.
     - Fitting leaves the caller's `sample_weight` unchanged.
     - Different ``RandomState`` instances give different models.
     """
@@ -70,6 +81,40 @@ class KerasClassifier(wrappers.KerasClassifier):
         logs = np.log(np.maximum(probabilities, np.finfo(np.float32).tiny))
         return logs[:, 1] - logs[:, 0] if self.target_type_ == "binary" else logs
 
+    def score(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return the accuracy of `predict`."""
+        # Given weights, the original indexes X as an array, which a frame is not.
+        predicted = self.predict(X)
+        options = {
+            name.removeprefix("score__"): value
+            for name, value in self.get_params().items()
+            if name.startswith("score__")
+        }
+        return self.scorer(y, predicted, sample_weight=sample_weight, **options)
+
+    def _fit(self, *args: object, **kwargs: object) -> None:
+        start_tensorflow()
+        with nullcontext() if self.random_state is None else _seeded_fit:
+            super()._fit(*args, **_for_console(kwargs))
+
+    def _predict_raw(self, X: ArrayLike, **kwargs: object) -> np.ndarray:
+        return super()._predict_raw(X, **_for_console(kwargs))
+
+    def _validate_data(
+        self,
+        X: ArrayLike | None = None,
+        y: ArrayLike | None = None,
+        reset: bool = False,
+    ) -> tuple[np.ndarray, ...]:
+        # Every method passes X through here before it uses Keras.
+        start_tensorflow()
+        if X is not None:
+            # Only the names: SciKeras checks the shape, which may have more axes.
+            validate_data(self, X, reset=reset, skip_check_array=True, ensure_2d=False)
+        return super()._validate_data(X, y, reset)
+
     def _initialize(self, X: Any, y: ArrayLike | None = None) -> tuple[np.ndarray, ...]:
         # The one step that reads `random_state`, and turns any instance into seed 0.
         given = self.random_state
@@ -79,6 +124,11 @@ class KerasClassifier(wrappers.KerasClassifier):
             return super()._initialize(X, y)
         finally:
             self.random_state = given
+
+
+def _for_console(options: dict[str, object]) -> dict[str, object]:
+    """Turn off Keras's progress bar if there is nowhere to show it."""
+    return options if is_open(sys.stdout) else {**options, "verbose": 0}
 
 
 def _own_copy(weights: ArrayLike | None) -> np.ndarray | None:

@@ -1,9 +1,15 @@
 """The bridges to Keras: the loss, the export and the SciKeras wrapper."""
 
+import os
+import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
 import keras
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import logit
@@ -56,6 +62,74 @@ def test_loss_equals_keras_own():
     assert_allclose(
         FocalLoss(1.5, alpha)(y, p, weights), peer(np.eye(4)[y], p, weights), 1e-5
     )
+
+
+def loss_and_gradient(loss, y_true, y_pred, weights=None):
+    with tf.GradientTape() as tape:
+        tape.watch(y_pred)
+        value = loss(np.array(y_true), y_pred, weights)
+    return float(value), tape.gradient(value, y_pred).numpy().astype(float)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
+@pytest.mark.parametrize("gamma", [0, 0.5, 2])
+def test_loss_and_gradient_are_finite_at_any_precision(dtype, gamma):
+    p = np.array([[1, 0], [0, 1], [1, 1e-6], [0.3, 0.7]])
+    logits = np.array([[6e4, -6e4], [-np.inf, 0], [9, -9], [0, 1]])
+    for outputs, from_logits in [(p, False), (p[:, 1:], False), (logits, True)]:
+        y_pred = tf.cast(outputs, dtype)
+        exact = FocalLoss(gamma, [1, 33], from_logits, dtype="float64")
+        for own in dtype, None:  # the latter as under mixed precision
+            loss = FocalLoss(gamma, [1, 33], from_logits, dtype=own)
+            y = [0 if from_logits else 1, 1, 1, 0]
+            value, gradient = loss_and_gradient(loss, y, y_pred)
+            assert value == pytest.approx(float(exact(y, y_pred)), rel=0.01)
+            assert np.isfinite(gradient).all()
+            assert gradient[2, -1] < 0
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_a_saturated_activation_keeps_its_gradient(width):
+    activation = keras.activations.sigmoid if width == 1 else keras.activations.softmax
+    logits = tf.constant([[200.0, 0, 0]])[:, -width:] + 200
+    y = [0 if width == 1 else 1]
+    through = loss_and_gradient(
+        lambda y, z, _: FocalLoss()(y, activation(z)), y, logits
+    )
+    direct = loss_and_gradient(FocalLoss(from_logits=True), y, logits)
+    assert through[0] == direct[0] == 200
+    assert_array_equal(through[1], direct[1])
+
+
+@pytest.mark.parametrize("padding", [-1, 3, np.nan])
+@pytest.mark.parametrize("width", [1, 3])
+def test_padding_labels_count_only_if_they_have_weight(padding, width):
+    y, outputs = np.array([[1, padding]]), tf.fill((1, 2, width), 1 / 3)
+    alone = float(FocalLoss()(y[:, :1], outputs[:, :1]))
+    value, gradient = loss_and_gradient(FocalLoss(), y, outputs, np.array([[2.0, 0]]))
+    assert value == pytest.approx(alone)
+    assert_array_equal(gradient[0, 1], 0)
+    masked = keras.layers.Masking()(outputs * [[[1], [0]]])
+    assert float(FocalLoss()(y, masked)) == pytest.approx(alone)
+    each = FocalLoss(reduction=None)(y, outputs, np.array([[1, 1e-9]]))
+    assert_allclose(each, [[alone, np.nan]])
+
+
+@pytest.mark.parametrize("jit_compile", [False, True])
+def test_outputs_of_unknown_width(jit_compile):
+    loss = FocalLoss(2, (0.5, 33))
+    shapes = [tf.TensorSpec([None, None])] * 2
+    traced = tf.function(loss, input_signature=shapes, jit_compile=jit_compile)
+    for y, p in [([[0, 1]] * 2, P), ([[1]] * 2, P), ([[1]] * 2, P[:, 1:])]:
+        assert float(traced(np.float32(y), np.float32(p))) == pytest.approx(17.013049)
+
+
+def test_many_classes_at_half_precision_equal_cross_entropy():
+    rng = np.random.default_rng(0)
+    logits, y = rng.normal(size=(8, 30_000)), rng.integers(30_000, size=8)
+    peer = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    loss = FocalLoss(0, from_logits=True, dtype="bfloat16")
+    assert float(loss(y, logits)) == pytest.approx(float(peer(y, logits)), rel=0.01)
 
 
 @pytest.mark.parametrize(
@@ -146,3 +220,35 @@ def test_wrapper_keeps_weights_intact_and_honours_random_states(rare):
     assert_array_equal(weights, 1)
     assert_array_equal(first, same)
     assert not np.allclose(first, other)
+
+
+def test_wrapper_refuses_other_columns_than_it_was_fitted_on(rare):
+    X, y = pd.DataFrame(rare[0]).add_prefix("x"), rare[1]
+    model = pickle.loads(pickle.dumps(wrapped(warm_start=True).fit(X, y)))
+    assert list(model.feature_names_in_) == list(X)
+    weights = np.arange(len(y)) % 3
+    right = np.average(model.predict(X) == y, weights=weights)
+    assert model.score(X, y, weights) == pytest.approx(right)
+    for other in X.iloc[:, ::-1], X.rename(columns={"x0": "z"}):
+        for method in model.predict, model.predict_proba, model.decision_function:
+            with pytest.raises(ValueError, match="feature names should match"):
+                method(other)
+        for method in model.score, model.partial_fit, model.fit:
+            with pytest.raises(ValueError, match="feature names should match"):
+                method(other, y, sample_weight=weights)
+    with pytest.warns(UserWarning, match="does not have valid feature names"):
+        model.predict(rare[0])
+    model.set_params(warm_start=False).fit(*rare)
+    assert not hasattr(model, "feature_names_in_")
+
+
+def test_wrapper_fits_in_threads_and_without_a_console(rare, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", None)
+    before = dict(os.environ)
+
+    def scores(_):
+        return wrapped().set_params(verbose=1).fit(*rare).decision_function(rare[0])
+
+    with ThreadPoolExecutor(2) as pool:
+        assert_array_equal(*pool.map(scores, range(2)))
+    assert os.environ == before

@@ -30,6 +30,11 @@ def focal_loss(
         margin = 2 * own - xp.sum(logits, axis)
     else:
         margin = own - xp.logsumexp(logits - 1e30 * targets, axis)
+    return margin_loss(xp, margin, gamma)
+
+
+def margin_loss(xp: Namespace, margin: Array, gamma: "float | Array") -> Array:
+    """Return the focal loss from the log-odds of the true class."""
     return xp.exp(-gamma * xp.softplus(margin)) * xp.softplus(-margin)
 
 
