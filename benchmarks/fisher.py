@@ -77,6 +77,10 @@ def speed():
     X, y = gaussians(500, 10)
     yield from race("Fit", FisherDiscriminant().fit, fits, X, y, repeat=200)
 
+    for shape in [(200, 3000), (100, 50_000)]:
+        X, y = gaussians(*shape)
+        yield from race("Fit", FisherDiscriminant().fit, {"LDA svd": LDA().fit}, X, y)
+
     X, y = (array[:60_000] for array in load("mnist"))
     pixels = X.astype(np.float64)
     product = {"X'X in float64": lambda X, y: pixels.T @ pixels}

@@ -12,10 +12,10 @@ from skimbal._core.arrays import Matrix
 from skimbal._core.base import LogOddsClassifier
 from skimbal._core.header import Header
 from skimbal._core.labels import Labels, check_classes
+from skimbal._fisher.kept import summarise
 from skimbal._fisher.options import Options
 from skimbal._fisher.products import AS_IT_IS, project
 from skimbal._fisher.solution import Discriminant, solve
-from skimbal._fisher.statistics import ClassStatistics, check_memory
 
 
 class FisherDiscriminant(
@@ -65,7 +65,8 @@ class FisherDiscriminant(
     xbar_ : ndarray of shape (n_features,)
         The mean of all rows, which `transform` maps to zero.
     covariance_ : ndarray of shape (n_features, n_features)
-        The shared covariance, after shrinkage.
+        The shared covariance, after shrinkage. With more columns than rows, it is
+        built only when it is first read.
     shrinkage_ : float
         The shrinkage that was applied.
     priors_ : ndarray of shape (n_classes,)
@@ -233,7 +234,7 @@ class FisherDiscriminant(
 
     @property
     def covariance_(self) -> np.ndarray:
-        return self._fitted.covariance
+        return self._fitted.covariance_matrix
 
     @property
     def shrinkage_(self) -> float:
@@ -263,12 +264,10 @@ class FisherDiscriminant(
     def _fit_first_rows(self, X: Any, labels: Labels) -> Discriminant:
         rows = check_array(X, input_name="X", estimator=self, **AS_IT_IS)
         labels.check_length(rows.shape[0])
-        header, n_classes = Header.of(X), len(labels.classes)
+        header = Header.of(X)
         options = self._check_options(labels, header)
-        n_matrices = 1 if options.pooled else n_classes
-        check_memory(n_matrices, header.n_columns)
-        empty = ClassStatistics.empty(n_classes, header.n_columns, n_matrices)
-        return solve(options, labels.classes, header, empty.plus(rows, labels))
+        statistics = summarise(rows, labels, options.pooled)
+        return solve(options, labels.classes, header, statistics)
 
     def _fit_more_rows(self, X: Any, labels: Labels) -> Discriminant:
         rows = self._check_rows(X)

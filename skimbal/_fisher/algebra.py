@@ -1,9 +1,12 @@
 """The linear algebra: shrinking and whitening a covariance, and Fisher's axes."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.linalg import eigh, lapack, svd
+
+from skimbal._core.saving import saved_as
 
 # Among standardised columns, a direction with less variance than this has none. It
 # is the square of the `tol` of scikit-learn's LinearDiscriminantAnalysis.
@@ -21,22 +24,59 @@ class Axes:
     variances: np.ndarray
 
 
-def shrink(
-    covariance: np.ndarray, shrinkage: float | str | None, n_rows: float
-) -> float:
-    """Shrink a covariance in place, and return by how much.
+@saved_as("Shrinkage")
+@dataclass(frozen=True)
+class Shrinkage:
+    """How far a covariance moves toward a diagonal one.
 
     The targets are those of LinearDiscriminantAnalysis: the mean variance for a given
     amount, and each column's own variance for "auto".
     """
-    variances = covariance.diagonal().copy()
-    if isinstance(shrinkage, str):
-        amount, target = _oas(covariance, n_rows), variances
-    else:
-        amount, target = float(shrinkage or 0), variances.mean()
-    covariance *= 1 - amount
-    np.fill_diagonal(covariance, (1 - amount) * variances + amount * target)
-    return amount
+
+    amount: float
+    to_mean: bool
+
+    @classmethod
+    def choose(
+        cls, covariance: np.ndarray, option: float | str | None, n_rows: float
+    ) -> Self:
+        """Resolve the `shrinkage` option, for a covariance that is worth `n_rows`."""
+        if not isinstance(option, str):
+            return cls(float(option or 0), to_mean=True)
+        correlation = _standardise(covariance, np.sqrt(covariance.diagonal()))
+        squares = np.vdot(correlation, correlation)
+        return cls(oas(squares, len(correlation), n_rows), to_mean=False)
+
+    def ridge(self, variances: np.ndarray) -> np.ndarray:
+        """Return what is added to the diagonal."""
+        target = (
+            np.full_like(variances, variances.mean()) if self.to_mean else variances
+        )
+        return self.amount * target
+
+    def apply(self, covariance: np.ndarray) -> None:
+        """Shrink a covariance in place."""
+        ridge = self.ridge(covariance.diagonal())
+        covariance *= 1 - self.amount
+        np.fill_diagonal(covariance, covariance.diagonal() + ridge)
+
+
+@dataclass(frozen=True)
+class Scales:
+    """Each column's deviation or, if it has none, the range of its class means."""
+
+    values: np.ndarray
+    varies: np.ndarray
+
+    @classmethod
+    def of(cls, variances: np.ndarray, offsets: np.ndarray) -> Self:
+        deviations, gaps = np.sqrt(variances), np.ptp(offsets, axis=0)
+        varies = deviations > MIN_DEVIATION * gaps
+        return cls(np.where(varies, deviations, gaps), varies)
+
+    def outnumber(self, degrees_of_freedom: float) -> bool:
+        """Say whether so many columns vary that they could separate any labels."""
+        return bool(np.count_nonzero(self.varies) > degrees_of_freedom)
 
 
 def whiten(covariance: np.ndarray, offsets: np.ndarray, n_rows: float) -> np.ndarray:
@@ -47,12 +87,10 @@ def whiten(covariance: np.ndarray, offsets: np.ndarray, n_rows: float) -> np.nda
     more columns than rows, some combination of columns separates any labels at all,
     so then only a column that does it alone counts.
     """
-    deviations, gaps = np.sqrt(covariance.diagonal()), np.ptp(offsets, axis=0)
-    varies = deviations > MIN_DEVIATION * gaps
-    scales = np.where(varies, deviations, gaps)
-    used = np.flatnonzero(scales)
-    if np.count_nonzero(varies) > n_rows - len(offsets):
-        offsets = np.where(varies, 0, offsets)
+    columns = Scales.of(covariance.diagonal(), offsets)
+    scales, used = columns.values, np.flatnonzero(columns.values)
+    if columns.outnumber(n_rows - len(offsets)):
+        offsets = np.where(columns.varies, 0, offsets)
     standardised = _standardise(covariance, scales)
     axes = _whiten_regular(standardised)
     if axes is None:
@@ -84,10 +122,14 @@ def _whiten_singular(covariance: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     flat, axes = axes[:, :n_flat], axes[:, n_flat:]
     axes /= np.sqrt(variances[n_flat:])
     if n_flat:
-        turns = _principal_axes(offsets @ flat)
-        separating = flat @ turns.vectors[:, turns.variances > MIN_VARIANCE]
-        axes = np.hstack([separating / np.sqrt(MIN_VARIANCE), axes])
+        axes = np.hstack([flat @ separating_axes(offsets @ flat), axes])
     return axes
+
+
+def separating_axes(offsets: np.ndarray) -> np.ndarray:
+    """Whiten the directions where class means differ, in a space of no variance."""
+    principal = _principal_axes(offsets)
+    return principal.vectors[:, principal.variances > MIN_VARIANCE] / MIN_VARIANCE**0.5
 
 
 def discriminant_axes(centroids: np.ndarray, shares: np.ndarray, n_axes: int) -> Axes:
@@ -123,13 +165,11 @@ def _standardise(covariance: np.ndarray, scales: np.ndarray) -> np.ndarray:
     return standardised
 
 
-def _oas(covariance: np.ndarray, n_rows: float) -> float:
-    """Return the oracle approximating shrinkage of the correlation matrix.
+def oas(squares: float, width: int, n_rows: float) -> float:
+    """Return the oracle approximating shrinkage, from correlations' sum of squares.
 
     This is equation 23 of Chen et al. (2010), less its terms in 2 / n_features, as in
     `sklearn.covariance.oas`.
     """
-    correlation = _standardise(covariance, np.sqrt(covariance.diagonal()))
-    squares, width = np.vdot(correlation, correlation), len(correlation)
     numerator, denominator = squares + width**2, (n_rows + 1) * (squares - width)
     return float(numerator / denominator) if numerator < denominator else 1.0

@@ -19,11 +19,24 @@ MAX_THREADED_VALUES = 2**22  # each thread holds a scatter of its own
 
 
 @dataclass(frozen=True)
-class Covariance:
-    """The classes' shared covariance, and the number of rows that it is worth."""
+class Pooling:
+    """How the classes' scatters add up to their shared covariance."""
 
-    matrix: np.ndarray
-    n_rows: float
+    factors: np.ndarray  # one for each class's scatter
+    n_rows: float  # what the covariance is worth
+
+    @classmethod
+    def of(cls, weights: np.ndarray, sizes: np.ndarray, pooled: bool) -> Self:
+        """Divide the summed scatter by the total weight, or average the covariances.
+
+        A class of one row has no covariance, and is left out of the average.
+        """
+        usable = sizes > 1
+        if pooled or not usable.any():
+            return cls(np.full(len(weights), 1 / weights.sum()), sizes.sum())
+        factors, sizes = np.zeros(len(weights)), sizes[usable]
+        factors[usable] = sizes / (sizes - 1) / weights[usable] / len(sizes)
+        return cls(factors, len(sizes) ** 2 / (1 / sizes).sum())
 
 
 @saved_as("ClassStatistics")
@@ -69,25 +82,11 @@ class ClassStatistics:
         check_finite(total.scatter.diagonal(axis1=1, axis2=2), X)
         return total
 
-    def pooled_covariance(self) -> Covariance:
-        """Return the summed scatter over the total weight."""
-        return Covariance(
-            self.scatter.sum(axis=0) / self.weights.sum(), self.sizes.sum()
-        )
-
-    def balanced_covariance(self) -> Covariance:
-        """Return the mean of the classes' covariances.
-
-        A class of one row has no covariance and is left out.
-        """
-        usable = self.sizes > 1
-        if not usable.any():
-            return self.pooled_covariance()
-        sizes = self.sizes[usable]
-        factors = np.zeros(len(usable))
-        factors[usable] = sizes / (sizes - 1) / self.weights[usable] / len(sizes)
-        matrix = np.tensordot(factors, self.scatter, axes=1)
-        return Covariance(matrix, len(sizes) ** 2 / (1 / sizes).sum())
+    def covariance(self, pooling: Pooling) -> np.ndarray:
+        """Return the classes' shared covariance."""
+        if self.is_pooled:
+            return pooling.factors[0] * self.scatter[0]
+        return np.tensordot(pooling.factors, self.scatter, axes=1)
 
     @np.errstate(invalid="ignore", over="ignore")
     def _of(self, X: Matrix, labels: Labels) -> Self:
@@ -137,13 +136,21 @@ class ClassStatistics:
                 self.scatter[code] += np.outer(scaled[code], vectors[code])
 
 
-def check_memory(n_matrices: int, n_features: int) -> None:
+def check_scatter_memory(n_matrices: int, n_features: int) -> None:
     """Refuse a width whose square matrices do not fit in the free memory."""
     n_matrices = max(n_matrices + WORKING_MATRICES, 3 * n_matrices + 1)
-    needed = 8 * n_matrices * n_features**2 / 2**30
+    check_memory(
+        n_matrices * n_features**2,
+        f"X has {n_features:,} columns, so the fit, with {n_matrices} square matrices "
+        "of that width,",
+    )
+
+
+def check_memory(n_values: int, subject: str) -> None:
+    """Refuse work on more float64 values than the free memory holds."""
+    needed = 8 * n_values / 2**30
     if needed > 0.01 and needed > (free := available_bytes() / 2**30):
         raise MemoryError(
-            f"X has {n_features:,} columns, so the fit needs {needed:,.1f} GiB for "
-            f"{n_matrices} square matrices of that width, but {free:,.1f} GiB is "
-            "free. Reduce the columns first, with TruncatedSVD or SelectKBest."
+            f"{subject} needs {needed:,.1f} GiB, but {free:,.1f} GiB is free. Reduce "
+            "the columns first, with TruncatedSVD or SelectKBest."
         )

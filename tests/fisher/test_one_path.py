@@ -128,7 +128,7 @@ def test_input_is_not_copied_whole(convert):
 
 def test_a_width_beyond_memory_is_refused_with_its_size():
     with pytest.raises(MemoryError, match=r"1,000,000 columns.* needs 44,703.5 GiB"):
-        FisherDiscriminant().fit(sparse.eye_array(4, 10**6), [0, 0, 1, 1])
+        FisherDiscriminant().fit(sparse.eye_array(10**6), np.arange(10**6) % 2)
 
 
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
