@@ -1,12 +1,63 @@
 """Label metrics and costs, computed for many rules at once from their counts."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from dataclasses import dataclass
+from functools import cached_property, partial, reduce
 
 import numpy as np
 
-# counts[i][j] holds, for each rule, the weight of the class-i rows predicted as j.
-Counts = Sequence[Sequence[np.ndarray]] | np.ndarray
+
+class Counts(ABC):
+    """What a sequence of rules does to some rows. Methods give one value a rule."""
+
+    @abstractmethod
+    def __len__(self) -> int:
+        """Return the number of rules."""
+
+    @property
+    @abstractmethod
+    def actual(self) -> np.ndarray:
+        """The weight of each class, which is the same under every rule."""
+
+    @abstractmethod
+    def predicted(self, k: int) -> np.ndarray:
+        """Return the weight of the rows that are predicted as class `k`."""
+
+    @abstractmethod
+    def correct(self, k: int) -> np.ndarray:
+        """Return the weight of the rows that are rightly predicted as class `k`."""
+
+    @abstractmethod
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        """Average over the rows a matrix of values for true by predicted class."""
+
+
+@dataclass(frozen=True)
+class Confusion(Counts):
+    """Counts from each rule's whole confusion matrix."""
+
+    # cells[i][j] holds, for each rule, the weight of the class-i rows predicted as j.
+    cells: Sequence[Sequence[np.ndarray]] | np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.cells[0][0])
+
+    @cached_property
+    def actual(self) -> np.ndarray:
+        return np.array([sum(cell[0] for cell in row) for row in self.cells])
+
+    def predicted(self, k: int) -> np.ndarray:
+        return reduce(np.add, (row[k] for row in self.cells))
+
+    def correct(self, k: int) -> np.ndarray:
+        return self.cells[k][k]
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        shares, used = values / self.actual.sum(), np.argwhere(values).tolist()
+        return reduce(np.add, (shares[i, j] * self.cells[i][j] for i, j in used))
+
+
 Metric = Callable[[Counts], np.ndarray]
 # A metric of one class, given by its code.
 ClassMetric = Callable[[Counts, int], np.ndarray]
@@ -20,25 +71,16 @@ def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     return part / np.maximum(whole, _TINY)
 
 
-def _actual(counts: Counts) -> np.ndarray:
-    """Return the weight of each class, which is the same under every rule."""
-    return np.array([sum(cell[0] for cell in row) for row in counts])
-
-
-def _predicted(counts: Counts, k: int) -> np.ndarray:
-    return reduce(np.add, (row[k] for row in counts))
-
-
 def _precision(counts: Counts, k: int) -> np.ndarray:
-    return ratio(counts[k][k], _predicted(counts, k))
+    return ratio(counts.correct(k), counts.predicted(k))
 
 
 def _recall(counts: Counts, k: int) -> np.ndarray:
-    return ratio(counts[k][k], _actual(counts)[k])
+    return ratio(counts.correct(k), counts.actual[k])
 
 
 def _f1(counts: Counts, k: int) -> np.ndarray:
-    return ratio(2 * counts[k][k], _predicted(counts, k) + _actual(counts)[k])
+    return ratio(2 * counts.correct(k), counts.predicted(k) + counts.actual[k])
 
 
 def _jaccard(counts: Counts, k: int) -> np.ndarray:
@@ -56,24 +98,24 @@ def _neg_negative_likelihood_ratio(counts: Counts, k: int) -> np.ndarray:
 
 def _macro(of_class: ClassMetric, counts: Counts) -> np.ndarray:
     """Average over the classes that occur or are predicted, as scikit-learn does."""
-    occurs = _actual(counts) > 0
+    occurs = counts.actual > 0
     present, absent = np.flatnonzero(occurs).tolist(), np.flatnonzero(~occurs).tolist()
-    n_only_predicted = sum(_predicted(counts, k) > 0 for k in absent)
+    n_only_predicted = sum(counts.predicted(k) > 0 for k in absent)
     total = reduce(np.add, (of_class(counts, k) for k in present))
     return total / (len(present) + n_only_predicted)
 
 
 def _weighted(of_class: ClassMetric, counts: Counts) -> np.ndarray:
-    actual = _actual(counts)
+    actual = counts.actual
     return sum(n * of_class(counts, k) for k, n in enumerate(actual)) / actual.sum()
 
 
 def _accuracy(counts: Counts) -> np.ndarray:
-    return sum(row[k] for k, row in enumerate(counts)) / _actual(counts).sum()
+    return sum(map(counts.correct, range(len(counts.actual)))) / counts.actual.sum()
 
 
 def _recalls(counts: Counts) -> list[np.ndarray]:
-    return [_recall(counts, k) for k, n in enumerate(_actual(counts)) if n]
+    return [_recall(counts, k) for k, n in enumerate(counts.actual) if n]
 
 
 def _balanced_accuracy(counts: Counts) -> np.ndarray:
@@ -87,9 +129,9 @@ def _g_mean(counts: Counts) -> np.ndarray:
 
 
 def _matthews_corrcoef(counts: Counts) -> np.ndarray:
-    total = _actual(counts).sum()
-    actual = _actual(counts) / total
-    predicted = np.array([_predicted(counts, k) for k in range(len(counts))]) / total
+    total = counts.actual.sum()
+    actual = counts.actual / total
+    predicted = np.array([counts.predicted(k) for k in range(len(actual))]) / total
     variances = (1 - actual @ actual) * (1 - np.square(predicted).sum(axis=0))
     covariance = _accuracy(counts) - actual @ predicted
     return covariance / np.sqrt(np.maximum(variances, _EPSILON))
@@ -97,9 +139,7 @@ def _matthews_corrcoef(counts: Counts) -> np.ndarray:
 
 def negated_mean_cost(costs: np.ndarray, counts: Counts) -> np.ndarray:
     """Judge by a matrix of the costs of each true by each predicted class."""
-    shares = -costs / _actual(counts).sum()
-    cells = np.argwhere(costs).tolist()
-    return reduce(np.add, (shares[i, j] * counts[i][j] for i, j in cells))
+    return counts.mean(-costs)
 
 
 _AVERAGED = {"precision": _precision, "recall": _recall, "f1": _f1, "jaccard": _jaccard}

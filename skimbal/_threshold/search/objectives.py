@@ -1,9 +1,12 @@
 """What a rule is judged by: a metric of its counts, or a scorer of its labels."""
 
+import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -12,12 +15,14 @@ from sklearn.exceptions import UndefinedMetricWarning
 from skimbal._core.arrays import Metadata, take, take_metadata
 from skimbal._core.curve import spread
 from skimbal._core.held_out import HeldOut
-from skimbal._core.metrics import Counts, Metric
+from skimbal._core.metrics import Confusion, Counts, Metric
 
 # Gives the class codes that the i-th of a sequence of rules predicts.
 Predict = Callable[[int], np.ndarray]
 
 _CALLS_PER_PASS = 50
+
+_is_judging = ContextVar("is_judging", default=False)
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,7 @@ class CountObjective:
         """Judge one rule by the class codes that it predicts."""
         labels, n = held_out.labels, len(held_out.labels.classes)
         counts = np.bincount(labels.codes * n + predicted, labels.weights, n * n)
-        return float(self.metric(counts.reshape(n, n, 1))[0])
+        return float(self.metric(Confusion(counts.reshape(n, n, 1)))[0])
 
     def of_rules(
         self, held_out: HeldOut, counts: Counts, predict: Predict
@@ -58,6 +63,7 @@ class ScorerObjective:
 
     scorer: Callable[..., float]
     given: ScorerInput
+    takes_weights: bool
     is_exact_along_curve: ClassVar = False
 
     def of_rule(self, held_out: HeldOut, predicted: np.ndarray) -> float:
@@ -68,7 +74,7 @@ class ScorerObjective:
         self, held_out: HeldOut, counts: Counts, predict: Predict
     ) -> np.ndarray:
         """Judge a spread of the rules and more near the best; interpolate the rest."""
-        judge, n_rules = self._judge(held_out), len(counts[0][0])
+        judge, n_rules = self._judge(held_out), len(counts)
         coarse = spread(n_rules, _CALLS_PER_PASS)
         known = {rule: judge(predict(rule)) for rule in coarse}
         best = max(known, key=known.__getitem__)
@@ -90,20 +96,50 @@ class ScorerObjective:
         labels, rows = held_out.labels, held_out.rows
         X, y = take(self.given.X, rows), labels.y
         metadata = take_metadata(self.given.metadata, rows, self.given.n_rows)
-        if labels.weights is not None:
+        if labels.weights is not None and self.takes_weights:
             metadata.setdefault("sample_weight", labels.weights)
 
         def judge(predicted: np.ndarray) -> float:
             # Rules that never predict some class are among the candidates.
-            with warnings.catch_warnings(
-                action="ignore", category=UndefinedMetricWarning
-            ):
+            with _undefined_metrics_ignored():
                 value = self.scorer(
                     _Decided(labels.classes, predicted), X, y, **metadata
                 )
             return -np.inf if np.isnan(value) else float(value)
 
         return judge
+
+
+class _WhileJudging(type):
+    def __subclasscheck__(cls, category: type) -> bool:
+        return _is_judging.get() and issubclass(category, UndefinedMetricWarning)
+
+
+class _UndefinedWhileJudging(Warning, metaclass=_WhileJudging):
+    """Matches `UndefinedMetricWarning`, but only in a thread that is judging a rule."""
+
+
+@contextmanager
+def _undefined_metrics_ignored() -> Iterator[None]:
+    """Ignore `UndefinedMetricWarning` in this thread alone.
+
+    All threads share the filters, so `catch_warnings` would silence the others, and put
+    back a list that they have since changed. This adds one filter, and takes it out.
+    """
+    if getattr(sys.flags, "context_aware_warnings", False):  # they are not shared
+        with warnings.catch_warnings(action="ignore", category=UndefinedMetricWarning):
+            yield
+        return
+    entry = ("ignore", None, _UndefinedWhileJudging, None, 0)
+    filters = cast(list[object], warnings.filters)
+    token = _is_judging.set(True)
+    filters.insert(0, entry)
+    try:
+        yield
+    finally:
+        _is_judging.reset(token)
+        with suppress(ValueError):  # the scorer may have reset the filters
+            filters.remove(entry)
 
 
 class _Decided(ClassifierMixin, BaseEstimator):

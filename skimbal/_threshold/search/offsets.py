@@ -1,10 +1,14 @@
 """One offset per class, found as a threshold on each class's lead in turn."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 
 from skimbal._core.curve import Curve, spread
 from skimbal._core.held_out import HeldOut
 from skimbal._core.labels import Labels
+from skimbal._core.metrics import Counts
 from skimbal._threshold.rule import Offsets
 from skimbal._threshold.search.objectives import Objective
 from skimbal._threshold.search.smoothing import steady_best
@@ -18,9 +22,15 @@ def search_offsets(objective: Objective, held_out: HeldOut) -> Offsets:
     offsets = np.zeros(len(held_out.labels.classes))
     tried = [Offsets(offsets.copy())]
     rarest_first = held_out.labels.totals.argsort(stable=True).tolist()
+    leaders = _Leaders.of(held_out.scores - offsets)
     for _ in range(_SWEEPS):
         for code in rarest_first:
-            offsets[code] = _best_offset(objective, held_out, offsets, code)
+            scores = np.ascontiguousarray(held_out.scores[:, code])
+            rivals = leaders.without(code, held_out.scores, offsets)
+            offsets[code] = _best_offset(
+                objective, held_out, code, rivals.codes, scores - rivals.margins
+            )
+            leaders = rivals.joined_by(code, scores - offsets[[code]])
         tried.append(Offsets(offsets - offsets.mean()))
     return max(
         tried, key=lambda r: objective.of_rule(held_out, r.decide(held_out.scores))
@@ -28,21 +38,21 @@ def search_offsets(objective: Objective, held_out: HeldOut) -> Offsets:
 
 
 def _best_offset(
-    objective: Objective, held_out: HeldOut, offsets: np.ndarray, code: int
+    objective: Objective,
+    held_out: HeldOut,
+    code: int,
+    rivals: np.ndarray,
+    leads: np.ndarray,
 ) -> float:
-    """Tune one class's offset, holding the others still."""
-    labels, others = held_out.labels, held_out.scores - offsets
-    others[:, code] = -np.inf
-    rivals = others.argmax(axis=1)
-    leads = held_out.scores[:, code] - others.max(axis=1)
-
+    """Tune one class's offset, given its lead over each row's best other class."""
+    labels = held_out.labels
     full = Curve.of(labels.codes == code, leads, labels.weights)
     points = spread(len(full), _MAX_CANDIDATES)
     curve = full[points]
     first_wins = (-curve.threshold).searchsorted(-leads)
     objectives = objective.of_rules(
         held_out,
-        _counts(labels, code, rivals, first_wins, len(curve)),
+        _Transfers(labels, code, rivals, first_wins, len(curve)),
         lambda point: np.where(leads >= curve.threshold[point], code, rivals),
     )
     # Halfway between two leads, so that no row is left tied; one beyond either end.
@@ -52,14 +62,88 @@ def _best_offset(
     return bounds[best : best + 2].mean()
 
 
-def _counts(
-    labels: Labels, code: int, rivals: np.ndarray, first_wins: np.ndarray, n_rules: int
-) -> np.ndarray:
-    """Count true by predicted class, as rows pass from their rivals to class `code`."""
-    n_classes = len(labels.classes)
-    moved = np.zeros((n_classes, n_classes, n_rules + 1))
-    np.add.at(moved, (labels.codes, rivals, first_wins), labels.row_weights)
-    moved = moved.cumsum(axis=2)
-    counts = moved[..., -1:] - moved[..., :-1]
-    counts[:, code] = moved[..., :-1].sum(axis=1)
-    return counts
+@dataclass(frozen=True)
+class _Leaders:
+    """Each row's best class and its margin, kept so that no step reads every score."""
+
+    codes: np.ndarray
+    margins: np.ndarray
+
+    @classmethod
+    def of(cls, margins: np.ndarray) -> "_Leaders":
+        codes = margins.argmax(axis=1)
+        return cls(codes, margins[np.arange(len(codes)), codes])
+
+    def without(self, code: int, scores: np.ndarray, offsets: np.ndarray) -> "_Leaders":
+        """Hand the rows that class `code` leads to their next best."""
+        rows = np.flatnonzero(self.codes == code)
+        others = scores.take(rows, axis=0) - offsets
+        others[:, code] = -np.inf
+        next_best = self.of(others)
+        codes, margins = self.codes.copy(), self.margins.copy()
+        codes[rows], margins[rows] = next_best.codes, next_best.margins
+        return _Leaders(codes, margins)
+
+    def joined_by(self, code: int, margins: np.ndarray) -> "_Leaders":
+        """Let class `code` compete again. As in `argmax`, a tie goes to the first."""
+        wins_tie = (margins == self.margins) & (code < self.codes)
+        codes = np.where((margins > self.margins) | wins_tie, code, self.codes)
+        return _Leaders(codes, np.maximum(margins, self.margins))
+
+
+@dataclass(frozen=True)
+class _Transfers(Counts):
+    """The counts as rows pass from their rivals to class `code`, rule by rule.
+
+    They take a value for each class and rule, and not a whole confusion matrix.
+    """
+
+    labels: Labels
+    code: int
+    rivals: np.ndarray
+    first_wins: np.ndarray  # the first rule that gives each row to class `code`
+    n_rules: int
+
+    def __len__(self) -> int:
+        return self.n_rules
+
+    @property
+    def actual(self) -> np.ndarray:
+        return self.labels.totals
+
+    def predicted(self, k: int) -> np.ndarray:
+        return self._predicted[k]
+
+    def correct(self, k: int) -> np.ndarray:
+        return self._correct[k]
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        truth, weights = self.labels.codes, self.labels.row_weights
+        before, after = values[truth, self.rivals], values[truth, self.code]
+        change = self._moved(weights * (after - before))
+        return ((weights * before).sum() + change) / self.actual.sum()
+
+    @cached_property
+    def _predicted(self) -> np.ndarray:
+        return self._by_class(self.labels.row_weights, self.labels.row_weights)
+
+    @cached_property
+    def _correct(self) -> np.ndarray:
+        truth, weights = self.labels.codes, self.labels.row_weights
+        return self._by_class(
+            weights * (truth == self.rivals), weights * (truth == self.code)
+        )
+
+    def _by_class(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+        """Sum, by predicted class and rule, what rows count before and after moving."""
+        n_classes, width = len(self.actual), self.n_rules + 1
+        cells = self.rivals * width + self.first_wins
+        left = np.bincount(cells, before, n_classes * width).reshape(n_classes, width)
+        left.cumsum(axis=1, out=left)
+        sums = left[:, -1:] - left[:, :-1]
+        sums[self.code] = self._moved(after)
+        return sums
+
+    def _moved(self, values: np.ndarray) -> np.ndarray:
+        """Sum, for each rule, the values of the rows that it gives to class `code`."""
+        return np.bincount(self.first_wins, values, self.n_rules + 1).cumsum()[:-1]
