@@ -18,7 +18,7 @@ hidden_layer_sizes : sequence of int, default=(64, 32)
         Decoupled decay of the kernels, as in AdamW. "auto" is 400 over the number of
         steps, and 1.5 at most.
     batch_size : int, default=256
-        Rows in each step.
+        Rows in each step. A batch far larger than X is clipped to about its size.
     max_epochs : int or "auto", default="auto"
         Passes over all rows. "auto" is eight epochs whose length grows more slowly
         than the data, drawn so that rare classes and the rows that resemble them come
@@ -32,9 +32,9 @@ hidden_layer_sizes : sequence of int, default=(64, 32)
         alone.
     early_stopping : "auto" or bool, default="auto"
         Whether to keep the epoch that does best on held-out rows, and calibrate on
-        them. Each network holds out other rows. "auto" keeps a class that is too small
-        to split whole, and is off unless two classes can be split. False trains every
-        network on all rows.
+        them. Each network holds out other rows, and keeps copies and groups together.
+        "auto" keeps a class that is too small to split whole, and is off unless two
+        classes can be split. False trains every network on all rows.
     validation_fraction : float, default=0.2
         Share of each class that a network holds out.
     n_iter_no_change : int, default=4

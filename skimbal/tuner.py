@@ -1,6 +1,8 @@
 """The estimator that wraps a classifier in a tuned decision rule."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,18 +10,21 @@ from joblib import Memory
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags, check_consistent_length, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from skimbal._core.arrays import Label, Seed
+from skimbal._core.arrays import Label, Seed, take, take_metadata
 from skimbal._core.base import Classifier
+from skimbal._core.bundles import Bundles
+from skimbal._core.copies import unfold_counts
 from skimbal._core.held_out import HeldOut
 from skimbal._core.labels import Labels, positive_class
-from skimbal._core.scores import check_one_score_a_class, response_method_of
-from skimbal._threshold.folds import CV, check_unsplit, tuning_splits
+from skimbal._core.scores import by_sorted_class
+from skimbal._threshold.folds import CV, check_unsplit, draw_folds, is_drawn_here
 from skimbal._threshold.goal import OPTION_NAMES, Goal
+from skimbal._threshold.response import Response
 from skimbal._threshold.routing import Routes
 from skimbal._threshold.search.objectives import ScorerInput
 from skimbal._threshold.search.scoring import Costs, Scoring
@@ -68,18 +73,21 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
     confidence : float, default=None
         The probability that all the limits hold on new data from the same source.
         Without it they hold on the held-out rows, and on new data about half the time.
-        It needs one split or a frozen estimator, and no weights or groups.
+        It needs one split or a frozen estimator, and no weights or groups. Copies of a
+        row count once, so the guarantee is about distinct rows.
     cv : "auto", int, float, splitter or list of splits, default="auto"
         An integer is that many shuffled stratified folds, and a fraction is one split
         that holds that share out. "auto" is 0.3 with `confidence`, else 5, or as few
-        as 2 if one of several classes has fewer rows. Several splits are followed by a
-        fit on all rows; a single split's model is kept.
+        as 2 if a class has fewer distinct rows or groups. These splits keep copies of
+        a row together. Several splits are followed by a fit on all rows; a single
+        split's model is kept.
     pos_label : label, default=None
         The class to flag. By default ``classes_[1]``, unless it holds over two thirds
         of the rows; then ``classes_[0]``.
     response_method : {"auto", "predict_proba", "decision_function"}, default="auto"
-        The scores to threshold. "auto" takes probabilities where there are any.
-    memory : str or joblib.Memory, default=None
+        The scores to threshold. "auto" takes probabilities where there are any, but
+        margins if the best threshold lies among probabilities rounded to 0 or 1.
+    memory : str, Path or joblib.Memory, default=None
         A folder in which to cache fits, so that a search over thresholds or goals
         trains each model once.
     n_jobs : int, default=None
@@ -94,14 +102,15 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
     estimator_ : classifier
         The fitted classifier.
     classes_ : ndarray of shape (n_classes,)
-        The labels.
+        The sorted labels, whatever their order in `estimator_`.
     pos_label_ : label or None
         The class that is flagged; None with more than two classes.
     response_method_ : str
         The method of `estimator_` that gives the scores.
     threshold_ : float or ndarray of shape (n_classes,)
-        The threshold on the positive class's probability or margin. For
-        ``classes_[0]``, the margin is the negated ``decision_function``. With more
+        The threshold on the positive class's probability or margin, as
+        `response_method_` says. For ``classes_[0]``, the margin is the negated
+        ``decision_function``; from ``predict_log_proba``, it is the log-odds. With more
         than two classes, the offset taken from each class's log-probability or margin.
     best_score_ : float or None
         The objective at `threshold_` on the held-out rows; None if there are none.
@@ -160,7 +169,7 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         cv: CV = "auto",
         pos_label: Label | None = None,
         response_method: str = "auto",
-        memory: str | Memory | None = None,
+        memory: str | Path | Memory | None = None,
         n_jobs: int | None = None,
         verbose: int = 0,
         random_state: Seed = 0,
@@ -202,8 +211,9 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         sample_weight : array-like of shape (n_samples,), default=None
             The weight of each row, in the estimator's fit and in the counts.
         groups : array-like of shape (n_samples,), default=None
-            The folds keep the rows of one group together. With metadata routing, the
-            groups also reach an estimator or a scorer that requests them.
+            The folds keep the rows of one group together. The groups also reach a
+            network, bare or last in a pipeline, and with metadata routing any other
+            estimator or scorer that requests them.
         **params : dict
             For the estimator's ``fit`` and, with metadata routing, for the scorer.
 
@@ -212,7 +222,6 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         self
             The fitted tuner.
         """
-        method = response_method_of(self.estimator, self.response_method)
         frozen = isinstance(self.estimator, FrozenEstimator)
         if frozen:
             check_is_fitted(self.estimator.estimator)
@@ -220,44 +229,53 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         labels = Labels.read(
             y, sample_weight, self.estimator.classes_ if frozen else None
         )
+        check_consistent_length(X, labels.codes, groups)
         goal = Goal.of(
             vars(self), labels.classes, positive_class(labels, self.pos_label)
         )
-        goal.check_threshold(method)
-        if goal.positive is None and method == "decision_function":
-            check_one_score_a_class(self.estimator)
+        response = Response.of(self.estimator, self.response_method, goal.positive)
+        goal.check_threshold(response.method)
+        if self._divides_rows(goal) and (unfolded := unfold_counts(X, labels)):
+            X, groups = take(X, unfolded.rows), take(groups, unfolded.rows)
+            params = take_metadata(params, unfolded.rows, len(labels))
+            labels = unfolded.labels
         routed = self._routes(goal.scoring).in_fit(labels.weights, groups, params)
         objective = goal.objective(ScorerInput(X, routed.scorer, len(labels)))
         goal.check_trade_off(objective, labels)
 
         trainer = Trainer(
-            self.estimator,
-            X,
-            labels,
-            routed.estimator,
-            method,
-            goal.positive,
-            self.memory,
+            self.estimator, X, labels, routed.estimator, response, self.memory
         )
         scored = self._train_and_score(trainer, goal, groups)
         tuning = tune(goal, objective, scored.held_out)
-        self._result = TunedModel(scored.estimator, method, goal, tuning)
+        self._result = TunedModel(scored.estimator, response, goal, tuning)
         return self
+
+    def _divides_rows(self, goal: Goal) -> bool:
+        """Return whether a fit draws its own splits, of rows that stand alone."""
+        return (
+            goal.fixed_threshold is None
+            and is_drawn_here(self.cv)
+            and not isinstance(self.estimator, FrozenEstimator)
+            and not get_tags(self.estimator).input_tags.pairwise
+        )
 
     def _train_and_score(
         self, trainer: Trainer, goal: Goal, groups: ArrayLike | None
     ) -> ScoredModel:
         """Train the estimator unless it is frozen, and score rows unless none tune."""
-        frozen = isinstance(self.estimator, FrozenEstimator)
+        model, X, labels = self.estimator, trainer.X, trainer.labels
+        frozen = isinstance(model, FrozenEstimator)
         if goal.fixed_threshold is not None:
-            return ScoredModel(self.estimator if frozen else trainer.fit(), None)
+            return ScoredModel(model if frozen else trainer.fit(), None)
         if frozen:
-            goal.check_evidence(trainer.labels)
-            return trainer.score_all()
-        splits = tuning_splits(
-            self.cv, goal, trainer.X, trainer.labels, groups, self.random_state
-        )
-        return trainer.hold_out(splits, groups is not None, self.n_jobs, self.verbose)
+            bundles = Bundles.find(X, labels, None)
+            goal.check_evidence(labels, bundles)
+            return ScoredModel(
+                model, trainer.response.held_out(model, X, labels, bundles)
+            )
+        folds = draw_folds(self.cv, goal, X, labels, groups, self.random_state)
+        return trainer.hold_out(folds, self.n_jobs, self.verbose)
 
     def retune(
         self,
@@ -265,6 +283,7 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         y: ArrayLike | None = None,
         *,
         sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
         **options: object,
     ) -> Self:
         """Return a copy tuned for a new goal or on new rows, with no training.
@@ -278,9 +297,12 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
             Their labels.
         sample_weight : array-like of shape (n_samples,), default=None
             Their weights.
+        groups : array-like of shape (n_samples,), default=None
+            Their groups, for the intervals in `summary`.
         **options : dict
             New values of `threshold`, `scoring`, `costs`, the limits or `confidence`.
-            The others stay as they were fitted; pass None to lift a limit.
+            The others stay as they were fitted; pass None to lift a limit. With
+            metadata routing, any other name is metadata of the new rows for the scorer.
 
         Returns
         -------
@@ -288,28 +310,34 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
             A fitted tuner with the same `estimator_` and `pos_label_`.
         """
         fitted = self._fitted
-        if unknown := options.keys() - set(OPTION_NAMES):
+        changes = {name: options.pop(name) for name in OPTION_NAMES if name in options}
+        if options and (X is None or options.keys() & self.get_params().keys()):
             raise ValueError(
                 f"retune changes only {', '.join(OPTION_NAMES)}; got "
-                f"{sorted(unknown)}. For those, use set_params and fit."
+                f"{sorted(options)}. For other options, use set_params and fit. "
+                "Metadata needs X and y."
             )
-        tuner = clone(self).set_params(**fitted.goal.options() | options)
+        tuner = clone(self).set_params(**fitted.goal.options() | changes)
         goal = Goal.of(vars(tuner), fitted.classes, fitted.goal.positive)
-        goal.check_threshold(fitted.method)
-        objective = goal.objective(ScorerInput(X))
+        goal.check_threshold(fitted.response.method)
+        metadata = self._routes(goal.scoring).in_score(options, groups)
+        objective = goal.objective(ScorerInput(X, metadata))
 
         held_out = fitted.tuning.held_out
         if X is not None and y is not None:
-            held_out = self._score_new_rows(X, y, sample_weight)
-        elif any(given is not None for given in (X, y, sample_weight)):
+            labels = Labels.read(y, sample_weight, fitted.classes)
+            check_consistent_length(X, labels.codes)
+            bundles = Bundles.find(X, labels, groups)
+            held_out = fitted.response.held_out(fitted.estimator, X, labels, bundles)
+        elif any(given is not None for given in (X, y, sample_weight, groups)):
             raise ValueError("To retune on new rows, pass both X and y.")
         if held_out is not None:
-            goal.check_single_model(len(held_out.fold_sizes))
-            goal.check_evidence(held_out.labels, grouped=held_out.grouped)
+            goal.check_splits(len(held_out.fold_sizes), held_out.leaks)
+            goal.check_evidence(held_out.labels, held_out.bundles)
             goal.check_trade_off(objective, held_out.labels)
 
         tuning = tune(goal, objective, held_out)
-        tuner._result = TunedModel(fitted.estimator, fitted.method, goal, tuning)
+        tuner._result = replace(fitted, goal=goal, tuning=tuning)
         return tuner
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -343,7 +371,7 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         ndarray of shape (n_samples, n_classes)
             Probabilities, in the order of `classes_`.
         """
-        return self.estimator_.predict_proba(X)
+        return by_sorted_class(self.estimator_, self.estimator_.predict_proba(X))
 
     @available_if(_estimator_has("predict_log_proba"))
     def predict_log_proba(self, X: Any) -> np.ndarray:
@@ -359,7 +387,7 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         ndarray of shape (n_samples, n_classes)
             Log-probabilities, in the order of `classes_`.
         """
-        return self.estimator_.predict_log_proba(X)
+        return by_sorted_class(self.estimator_, self.estimator_.predict_log_proba(X))
 
     def score(
         self,
@@ -387,7 +415,8 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
             The value of `scoring` for `pos_label_`, or the negated mean cost.
         """
         goal, rule = self._fitted.goal, self._fitted.tuning.rule
-        rows = self._score_new_rows(X, y, sample_weight)
+        labels = Labels.read(y, sample_weight, goal.classes)
+        rows = HeldOut.whole(labels, self._fitted.scores(X), goal.positive)
         metadata = self._routes(goal.scoring).in_score(params)
         objective = goal.objective(ScorerInput(X, metadata))
         return objective.of_rule(rows, rule.decide(rows.scores))
@@ -459,10 +488,3 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
 
     def _routes(self, scoring: Scoring) -> Routes:
         return Routes(self, self.estimator, scoring)
-
-    def _score_new_rows(
-        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None
-    ) -> HeldOut:
-        fitted = self._fitted
-        labels = Labels.read(y, sample_weight, fitted.classes)
-        return HeldOut.whole(labels, fitted.scores(X), fitted.goal.positive)

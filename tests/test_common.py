@@ -32,7 +32,7 @@ ESTIMATORS = [
     FocalMLPClassifier(random_state=0, **SMALL),
     WeightedMLPClassifier(random_state=0, **SMALL),
     FisherDiscriminant(),
-    ThresholdTuner(LogisticRegression(), cv=3),
+    ThresholdTuner(LogisticRegression()),
 ]
 PUBLIC = [getattr(skimbal, name) for name in skimbal.__all__ if name != "plot"]
 PUBLIC += [getattr(skimbal.plot, name) for name in skimbal.plot.__all__]
@@ -56,7 +56,6 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.filterwarnings("ignore:Taking 0 as the positive class")
 @pytest.mark.parametrize(
     "sampler", [None, RandomOverSampler(sampling_strategy=0.3, random_state=0)]
 )

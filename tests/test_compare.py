@@ -182,11 +182,19 @@ def test_bad_input_is_named(options, message):
         compare(**{"X": X, "y": y, "estimators": FISHER} | options)
 
 
+class QuickNetwork(DummyClassifier):
+    def fit(self, X, y, **validation):
+        return super().fit(X, y)
+
+    def set_params(self, early_stopping):
+        return self
+
+
 @pytest.fixture
 def quick_networks(monkeypatch):
     """Stand in for the networks, which have tests of their own on raw tables."""
     for name in ["FocalMLPClassifier", "WeightedMLPClassifier"]:
-        monkeypatch.setattr(strategies, name, lambda **_: DummyClassifier())
+        monkeypatch.setattr(strategies, name, lambda **_: QuickNetwork())
 
 
 def raw_table():

@@ -11,14 +11,15 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import check_random_state, indexable
 from sklearn.utils.parallel import Parallel, delayed
-from tqdm import tqdm
 
 from skimbal._compare.comparison import HEADINGS, Comparison
 from skimbal._compare.strategies import default_strategies
 from skimbal._compare.trial import Task, Trial
 from skimbal._core.arrays import Label, Seed
+from skimbal._core.bundles import Bundles
 from skimbal._core.checks import check_choice
 from skimbal._core.labels import Labels, positive_class
+from skimbal._core.progress import ProgressBar
 from skimbal._core.scores import response_method_of
 from skimbal._core.splits import RowPairs, Split, Splitter, draw_splits
 from skimbal.tuner import ThresholdTuner
@@ -53,10 +54,11 @@ def compare(
         Whether to also score each strategy with its threshold tuned for F1, within
         the training rows. A :class:`ThresholdTuner` is only scored as it is.
     cv : int, splitter or iterable of splits, default=3
-        An integer means that many shuffled, stratified folds.
+        An integer means that many shuffled, stratified folds, which keep copies of a
+        row together.
     groups : array-like of shape (n_samples,), default=None
-        Rows of one group stay together, in the folds and in the tuning. A `cv` that
-        divides a group is refused.
+        Rows of one group stay together, in the folds, the tuning and the networks. A
+        `cv` that divides a group is refused.
     pos_label : label, default=None
         The class to score; by default as in :class:`ThresholdTuner`.
     n_jobs : int, default=None
@@ -89,28 +91,26 @@ def compare(
     X, _, groups = indexable(X, labels.codes, groups)
     positive = positive_class(labels, pos_label)
     pos_label = None if positive is None else labels.classes.tolist()[positive]
-    splits = draw_splits(5 if cv is None else cv, X, labels, groups, random_state)
-    rarest = _rarest_training_class(splits, labels)
-    n_tuning_folds = min(5, rarest)
-    if groups is not None:
-        n_groups = _fewest_training_groups(splits, np.ravel(groups), tune)
-        n_tuning_folds = min(n_tuning_folds, max(n_groups, 2))
+    bundles = Bundles.find(X, labels, groups)
+    splits = draw_splits(
+        5 if cv is None else cv, X, labels, groups, bundles, random_state
+    )
+    _check_class_sizes(splits, labels)
+    if tune and groups is not None:
+        _check_training_groups(splits, np.ravel(groups))
     seed = _one_seed(random_state)
     if estimators is None:
-        fewest = rarest * (n_tuning_folds - 1) // n_tuning_folds
-        estimators = default_strategies(X, fewest, seed)
+        estimators = default_strategies(X, seed)
     _check_estimators(estimators)
 
-    tuner = ThresholdTuner(
-        None, cv=n_tuning_folds, pos_label=pos_label, random_state=seed
-    )
+    tuner = ThresholdTuner(None, pos_label=pos_label, random_state=seed)
     task = Task(X, labels, groups, positive, tuner if tune else None)
     runs = Parallel(n_jobs, return_as="generator")(
         delayed(task.run)(name, model, split)
         for name, model in estimators.items()
         for split in splits
     )
-    bar = tqdm(runs, "Folds", len(estimators) * len(splits), disable=not verbose)
+    bar = ProgressBar(runs, "Folds", len(estimators) * len(splits), disable=not verbose)
     return Comparison(_by_strategy(chain.from_iterable(bar)), pos_label)
 
 
@@ -131,21 +131,15 @@ def _by_strategy(trials: Iterable[Trial]) -> dict[str, dict[str, np.ndarray]]:
     }
 
 
-def _fewest_training_groups(splits: list[Split], groups: np.ndarray, tune: bool) -> int:
-    """Return the fewest groups that a fold trains on, after checking every fold."""
-    for split in splits:
-        split.check_apart(groups)
-    fewest = min(len(set(groups[split.train].tolist())) for split in splits)
-    if tune and fewest < 2:
+def _check_training_groups(splits: list[Split], groups: np.ndarray) -> None:
+    if any(len(set(groups[split.train].tolist())) < 2 for split in splits):
         raise ValueError(
             "A fold trains on 1 group, but tuning needs at least 2. Change cv, or pass "
             "tune=False."
         )
-    return fewest
 
 
-def _rarest_training_class(splits: list[Split], labels: Labels) -> int:
-    """Return the fewest training rows of any class, after checking every fold."""
+def _check_class_sizes(splits: list[Split], labels: Labels) -> None:
     train = np.min([labels[split.train].sizes for split in splits], axis=0)
     test = np.min([labels[split.test].sizes for split in splits], axis=0)
     if (is_short := (train < 3) | (test < 1)).any():
@@ -155,7 +149,6 @@ def _rarest_training_class(splits: list[Split], labels: Labels) -> int:
             f"with as few as {train[code]} to train on and {test[code]} to test on in "
             "a fold; expected at least 3 and 1. Change cv, or drop or merge that class."
         )
-    return int(train.min())
 
 
 def _check_estimators(estimators: object) -> None:

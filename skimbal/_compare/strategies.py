@@ -10,6 +10,7 @@ from sklearn.linear_model import Perceptron
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from skimbal._compare.smote import AfterSmote
 from skimbal._core.arrays import Matrix
 from skimbal._table.forms import as_frame_or_matrix
 from skimbal._table.kinds import Category
@@ -18,22 +19,19 @@ from skimbal.discriminant import FisherDiscriminant
 from skimbal.networks import FocalMLPClassifier, WeightedMLPClassifier
 
 
-def default_strategies(X: Any, fewest: int, seed: int) -> dict[str, BaseEstimator]:
-    """Return the strategies, for fits that have `fewest` rows or more of each class."""
+def default_strategies(X: Any, seed: int) -> dict[str, BaseEstimator]:
+    """Return the strategies by name."""
     # Imported here to keep `import skimbal` quick.
     from imblearn.ensemble import BalancedRandomForestClassifier
-    from imblearn.over_sampling import SMOTE
-    from imblearn.pipeline import make_pipeline as with_sampler
 
     encode = _Reader(), _encoder(X)
     network = WeightedMLPClassifier(class_weight=None, random_state=seed)
-    smote = SMOTE(k_neighbors=min(5, fewest - 1), random_state=seed)
     forest = BalancedRandomForestClassifier(random_state=seed)
     return {
         "MLP": network,
         "Weighted MLP": WeightedMLPClassifier(random_state=seed),
         "Focal MLP": FocalMLPClassifier(random_state=seed),
-        "SMOTE + MLP": with_sampler(*encode, smote, network),
+        "SMOTE + MLP": make_pipeline(*encode, AfterSmote(network, seed)),
         "Balanced forest": make_pipeline(*encode, forest),
         "Fisher": make_pipeline(*encode, FisherDiscriminant(shrinkage="auto")),
         "Perceptron": make_pipeline(*encode, Perceptron(random_state=seed)),

@@ -12,9 +12,10 @@ from sklearn.pipeline import Pipeline
 
 from skimbal._core.arrays import take
 from skimbal._core.labels import Labels
-from skimbal._core.metrics import ALL_CLASS_METRICS, POSITIVE_CLASS_METRICS
-from skimbal._core.scores import response_method_of
+from skimbal._core.metrics import ALL_CLASS_METRICS, POSITIVE_CLASS_METRICS, Confusion
+from skimbal._core.scores import by_sorted_class, response_method_of
 from skimbal._core.splits import Split
+from skimbal._threshold.routing import groups_for
 from skimbal.tuner import ThresholdTuner
 
 
@@ -78,10 +79,8 @@ class Task:
         self, strategy: str, model: BaseEstimator, rows: np.ndarray
     ) -> list[_Fit]:
         X, y, groups = take(self.X, rows), self.labels[rows].y, take(self.groups, rows)
-        if isinstance(model, ThresholdTuner):
-            return [_timed_fit(strategy, model, X, y, groups=groups)]
-        if self.tuner is None:
-            return [_timed_fit(strategy, model, X, y)]
+        if self.tuner is None or isinstance(model, ThresholdTuner):
+            return [_timed_fit(strategy, model, X, y, **groups_for(model, groups))]
         tuner = clone(self.tuner).set_params(estimator=_Timed([("model", model)]))
         tuned = _timed_fit(f"{strategy}, tuned", tuner, X, y, groups=groups)
         # The tuner's last fit is the strategy as it comes, which so needs no other.
@@ -89,7 +88,8 @@ class Task:
 
     def _ranking(self, model: BaseEstimator, X: Any, y: np.ndarray) -> _Ranking:
         method = response_method_of(model)
-        truth, scores = y[:, np.newaxis] == model.classes_, getattr(model, method)(X)
+        truth = y[:, np.newaxis] == self.labels.classes
+        scores = by_sorted_class(model, getattr(model, method)(X))
         if scores.ndim == 1:
             scores = np.column_stack([-scores, scores])
         if self.positive is not None:
@@ -102,7 +102,8 @@ class Task:
         )
 
     def _trial(self, fit: _Fit, ranking: _Ranking, X: Any, y: np.ndarray) -> Trial:
-        counts = metrics.confusion_matrix(y, fit.model.predict(X))[..., np.newaxis]
+        matrix = metrics.confusion_matrix(y, fit.model.predict(X))
+        counts = Confusion(matrix[..., np.newaxis])
 
         def of_positives_or_macro(name: str) -> float:
             if self.positive is None:

@@ -92,6 +92,10 @@ class Curve:
     def alert_rate(self) -> np.ndarray:
         return ratio(self.alerts, self.alerts[-1])
 
+    @property
+    def roc_auc(self) -> float:
+        return float(np.trapezoid(self.recall, self.fpr))
+
     def point_of(self, threshold: float) -> int:
         """Return the point that flags the same rows as `threshold`."""
         return int(np.count_nonzero(self.threshold[1:] >= threshold))

@@ -10,9 +10,13 @@ from typing import Self
 import numpy as np
 
 from skimbal._core.arrays import take
+from skimbal._core.bundles import Bundles
 from skimbal._core.curve import Curve
 from skimbal._core.labels import Labels
 from skimbal._core.saving import saved_as
+from skimbal._core.scores import Margins
+
+_ALONE = Bundles(None)
 
 
 @saved_as("HeldOut")
@@ -26,7 +30,9 @@ class HeldOut:
     positive: int | None
     fold_sizes: tuple[int, ...]
     rows: np.ndarray | None = None  # positions in X; None is all of X, in order
-    grouped: bool = False
+    bundles: Bundles = _ALONE
+    margins: Margins | None = None  # kept only if the scores are saturated
+    leaks: bool = False  # whether the user's split repeats them, or trains on them
 
     @classmethod
     def whole(cls, labels: Labels, scores: np.ndarray, positive: int | None) -> Self:
@@ -46,6 +52,35 @@ class HeldOut:
         is_positive = self.labels.codes == self.positive
         return Curve.of(is_positive, self.scores, self.labels.weights)
 
+    @cached_property
+    def distinct_curve(self) -> Curve:
+        """The same for unweighted rows, counting those of one bundle and class once."""
+        is_positive = self.labels.codes == self.positive
+        if self.bundles.ids is None:
+            return self.curve
+        keys = 2 * self.bundles.ids + is_positive
+        curve = Curve.of(is_positive, self.scores, 1 / np.bincount(keys)[keys])
+        return Curve(curve.threshold, curve.tp.round(), curve.fp.round())
+
+    def on_margins(self) -> Self:
+        """Return the same rows, with any margins in place of their scores."""
+        if self.margins is None:
+            return self
+        return replace(self, scores=self.margins.values, margins=None)
+
+    def check_direction(self) -> None:
+        """Refuse logged scores that clearly rank the positive class last."""
+        labels = self.labels
+        sizes = labels.sizes if labels.counts is None else labels.totals
+        by_chance = np.sqrt((sizes.sum() + 1.0) / 12 / sizes[0] / sizes[1])
+        if (auc := self.curve.roc_auc) < 0.5 - max(3.3 * by_chance, 0.05):
+            other, own = labels.classes.tolist()[:: 1 if self.positive else -1]
+            raise ValueError(
+                f"y_score ranks the positive class, {own!r}, last (ROC AUC {auc:.2f}), "
+                f"so it seems to score {other!r}. Pass the column of predict_proba for "
+                f"{own!r} or the negated scores, or set pos_label={other!r}."
+            )
+
     def folds(self) -> Iterator[Self]:
         """Yield the rows of each fold."""
         for start, stop in pairwise(accumulate(self.fold_sizes, initial=0)):
@@ -56,4 +91,6 @@ class HeldOut:
                 scores=self.scores[fold],
                 fold_sizes=(stop - start,),
                 rows=take(self.rows, fold),
+                bundles=self.bundles[fold],
+                margins=None,
             )

@@ -91,6 +91,12 @@ class Labels:
         """Each row's weight, which is one if the user gave none."""
         return np.broadcast_to(1.0, len(self)) if self.weights is None else self.weights
 
+    @property
+    def counts(self) -> np.ndarray | None:
+        """The weights, if they are whole numbers and so may be counts of rows."""
+        is_whole = self.weights is not None and not (self.weights % 1).any()
+        return self.weights if is_whole else None
+
     @cached_property
     def totals(self) -> np.ndarray:
         """The summed weight of each class."""
@@ -192,10 +198,13 @@ def default_positive(share: float) -> int:
 def _guess_positive(labels: Labels) -> int:
     classes = labels.classes.tolist()
     share = np.count_nonzero(labels.codes) / len(labels)
+    if 1 / 3 <= share <= 2 / 3:  # as in a table of counts, where the weights tell
+        share = labels.totals[1] / labels.totals.sum()
     positive = default_positive(share)
     text_with_no_rare_class = isinstance(classes[1], str) and 1 / 3 <= share <= 2 / 3
-    one_is_common = classes[1] == 1 and positive == 0
-    if text_with_no_rare_class or one_is_common:
+    # Re-encoded text gives a common 1 too, so a plainly rare class raises no doubt.
+    one_is_passed_over = classes[1] == 1 and 2 / 3 < share <= 4 / 5
+    if text_with_no_rare_class or one_is_passed_over:
         warnings.warn(
             f"Taking {classes[positive]!r} as the positive class, where {classes[1]!r} "
             f"holds {share:.0%} of the rows. Set pos_label to confirm or change that.",

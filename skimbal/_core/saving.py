@@ -151,11 +151,14 @@ def _trained_model(state: State) -> State:
         gamma=gamma,
         calibration=_value("Calibration", scale=scale, offsets=offsets),
     )
+    shift = np.log(state["class_weight_"]) * bool(state["prior_correction"])
+    uncorrected = offsets + (np.diff(shift) if len(offsets) == 1 else shift)
     tally = _value("Tally", totals=state["_totals"], n_rows=state["_n_rows"])
     return _value(
         "TrainedModel",
         classes=state["classes_"],
         model=model,
+        calibration=_value("Calibration", scale=scale, offsets=uncorrected),
         class_weight=state["class_weight_"],
         history=_history(state["history_"]),
         best_epoch=state["best_epoch_"],
@@ -224,7 +227,7 @@ def _optimizer(arrays: tuple[tuple[np.ndarray, ...], ...], n_steps: int) -> Stat
         kernels=tuple(parameters[0 : 2 * n_layers : 2]),
         biases=tuple(parameters[1 : 2 * n_layers : 2]),
         gates=tuple(parameters[2 * n_layers :]),
-        n_steps=np.array(n_steps, np.int32),
+        n_steps=np.array(n_steps, np.float32),
     )
 
 
@@ -256,7 +259,8 @@ def _tuned_model(state: State) -> State:
             positive=positive,
             fold_sizes=tuple(old["fold_sizes"]),
             rows=old["rows"],
-            grouped=old["grouped"],
+            bundles=_value("Bundles", ids=None, grouped=old["grouped"]),
+            leaks=_leaks(state["cv"], old["rows"]),
         )
     tuning = _value(
         "Tuning",
@@ -269,10 +273,24 @@ def _tuned_model(state: State) -> State:
     return _value(
         "TunedModel",
         estimator=state["estimator_"],
-        method=state["response_method_"],
+        response=_value(
+            "Response",
+            method=state["response_method_"],
+            positive=positive,
+            may_use_margins=state["response_method"] == "auto",
+        ),
         goal=_value("Goal", classes=classes, positive=positive, **options),
         tuning=tuning,
     )
+
+
+def _leaks(cv: object, rows: np.ndarray | None) -> bool:
+    """Return whether a listed split trained on its held-out rows, or repeated them."""
+    if rows is None or not isinstance(cv, list | tuple) or len(cv) != 1:
+        return False
+    train = np.asarray(cv[0][0])
+    trained = np.flatnonzero(train) if train.dtype == bool else train
+    return len(np.setdiff1d(rows, trained)) < len(rows)
 
 
 _MIGRATIONS = (_from_format_1, _from_format_2)

@@ -1,11 +1,14 @@
 """The scores that any fitted classifier gives to rows."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from skimbal._core.checks import check_choice
+from skimbal._core.saving import saved_as
 
 _METHODS = ("predict_proba", "decision_function")
 
@@ -35,6 +38,17 @@ def check_one_score_a_class(model: BaseEstimator) -> None:
         )
 
 
+def by_sorted_class(model: BaseEstimator, outputs: ArrayLike) -> np.ndarray:
+    """Put a model's outputs in the order of the sorted labels, as its own may not be.
+
+    A single score a row is then higher for the second of those.
+    """
+    outputs, classes = np.asarray(outputs), np.asarray(getattr(model, "classes_", ()))
+    if (classes[:-1] < classes[1:]).all():
+        return outputs
+    return -outputs if outputs.ndim == 1 else outputs[:, classes.argsort()]
+
+
 def model_scores(
     model: BaseEstimator, X: Any, method: str, positive: int | None
 ) -> np.ndarray:
@@ -43,14 +57,58 @@ def model_scores(
     With more than two classes, where `positive` is None, return one column a class:
     log-probabilities, or the decision function as it is.
     """
-    scores = np.asarray(getattr(model, method)(X))
-    if positive is not None and scores.ndim == 2:
-        scores = scores[:, positive].copy()
-    elif positive == 0:
-        scores = -scores
-    elif positive is None and method == "predict_proba":
-        scores = log_probabilities(scores)
-    return finite_scores(scores, f"The estimator's {method}")
+    return finite_scores(
+        _scores(model, X, method, positive), f"The estimator's {method}"
+    )
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _scores(
+    model: BaseEstimator, X: Any, method: str, positive: int | None
+) -> np.ndarray:
+    outputs = by_sorted_class(model, getattr(model, method)(X))
+    if positive is None:
+        return log_probabilities(outputs) if method == "predict_proba" else outputs
+    if outputs.ndim == 1:
+        return outputs if positive == 1 else -outputs
+    if method == "predict_log_proba":
+        return outputs[:, positive] - outputs[:, 1 - positive]
+    return outputs[:, positive].copy()
+
+
+@saved_as("Margins")
+@dataclass(frozen=True)
+class Margins:
+    """Scores that tell rows apart whose probabilities were rounded to 0 or to 1."""
+
+    values: np.ndarray
+    ends: np.ndarray  # the `saturation` of each row's probability
+
+    def cuts_a_tie(self, threshold: float) -> bool:
+        """Return whether a threshold on these parts rows that are at the same end."""
+        flagged = self.values >= threshold
+        at_ends = (flagged[self.ends == end] for end in (-1, 1))
+        return any(some.any() and not some.all() for some in at_ends)
+
+
+def saturation(probabilities: np.ndarray) -> np.ndarray:
+    """Return -1 for a probability of 0, 1 for one within rounding of 1, else 0."""
+    is_one = probabilities > 1 - 16 * np.finfo(probabilities.dtype).eps
+    return is_one.astype(np.int8) - (probabilities == 0)
+
+
+def margin_method_of(model: BaseEstimator) -> str | None:
+    """Return the method, if any, whose scores go on where probabilities saturate."""
+    names = "decision_function", "predict_log_proba"
+    return next((name for name in names if hasattr(model, name)), None)
+
+
+def model_margins(
+    model: BaseEstimator, X: Any, method: str, positive: int | None
+) -> np.ndarray | None:
+    """Return the scores of a margin method, or None if they saturate too."""
+    margins = _scores(model, X, method, positive)
+    return margins if np.isfinite(margins).all() else None
 
 
 def log_probabilities(probabilities: np.ndarray) -> np.ndarray:

@@ -1,18 +1,21 @@
 """The methods of both network estimators."""
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import validate_data
 
-from skimbal._core.arrays import Seed
+from skimbal._core.arrays import Seed, take
 from skimbal._core.base import LogOddsClassifier
+from skimbal._core.copies import unfold_counts
 from skimbal._core.labels import Labels, check_classes
+from skimbal._core.process import start_tensorflow
 from skimbal._features.learning import learn_encoder
 from skimbal._mlp.train.examples import Examples
 from skimbal._mlp.train.fitting import train, train_further, untrained
+from skimbal._mlp.train.kinship import Kinship
 from skimbal._mlp.train.recipe import Recipe
 from skimbal._mlp.train.result import TrainedModel
 from skimbal._table.forms import as_frame_or_matrix
@@ -30,12 +33,15 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
     encoding: str | None
     random_state: Seed
 
+    __metadata_request__fit: ClassVar = {"groups": True}
+
     def fit(
         self,
         X: Any,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
+        groups: ArrayLike | None = None,
         X_val: Any = None,
         y_val: ArrayLike | None = None,
         sample_weight_val: ArrayLike | None = None,
@@ -50,6 +56,8 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
             Labels of two or more classes.
         sample_weight : array-like of shape (n_samples,), default=None
             Row weights, which multiply the class weights.
+        groups : array-like of shape (n_samples,), default=None
+            The rows of one group are held out together, as copies of a row always are.
         X_val : array-like of shape (n_val_samples, n_features), default=None
             Rows to validate on, in place of a share of `X`. With
             ``early_stopping=False`` they only add curves to `history_`.
@@ -64,18 +72,22 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
             The fitted estimator.
         """
         recipe = Recipe.of(self.get_params())
-        labels = Labels.read(y, sample_weight)
+        labels, X = Labels.read(y, sample_weight), as_frame_or_matrix(X)
+        labels.check_length(np.shape(X)[0])
+        if unfolded := unfold_counts(X, labels):
+            X, groups = take(X, unfolded.rows), take(groups, unfolded.rows)
+            labels = unfolded.labels
         table = Table.for_training(X, raw=recipe.raw)
-        labels.check_length(len(table))
         check_classes(labels.classes[labels.totals > 0], "y")
+        kinship = Kinship.find(table, labels, groups)
 
         seed = self._draw_seed()
         rng = np.random.default_rng(seed)
-        examples = Examples(table, labels, learn_encoder(table, labels, rng))
+        examples = Examples(table, labels, learn_encoder(table, kinship.real, rng))
         validation = _read_validation(examples, X_val, y_val, sample_weight_val)
 
         start = untrained(recipe, examples, seed, rng)
-        self._result = train(recipe, start, examples, validation, rng)
+        self._result = train(recipe, start, examples, kinship, validation, rng)
         return self
 
     def partial_fit(
@@ -88,8 +100,9 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
         """Train for one pass over these rows, going on from any earlier fit.
 
         The first call fixes the encoding, so its rows should be typical. No rows are
-        held out, so there is no early stopping, and the calibration of an earlier `fit`
-        is dropped. ``"balanced"`` weights follow all the rows seen so far.
+        held out, so there is no early stopping; the calibration of an earlier `fit` is
+        kept. A call moves the model in proportion to its rows, and ``"balanced"``
+        weights follow all the rows seen so far.
 
         Parameters
         ----------
@@ -157,6 +170,7 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
                 "A Keras model takes numbers, but this one was fitted on text or "
                 "category columns. Encode them first, as with OneHotEncoder."
             )
+        start_tensorflow()
         from skimbal._mlp.serve.export import to_keras  # imports TensorFlow
 
         return to_keras(model)

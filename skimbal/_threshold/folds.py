@@ -1,15 +1,14 @@
 """The splits that hold rows out for tuning."""
 
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.model_selection import GroupShuffleSplit, StratifiedShuffleSplit
-from sklearn.utils import check_consistent_length
 
 from skimbal._core.arrays import Seed
-from skimbal._core.checks import check_number
+from skimbal._core.bundles import Bundles
 from skimbal._core.labels import Labels
 from skimbal._core.splits import RowPairs, Split, Splitter, draw_splits
 from skimbal._threshold.goal import Goal, check_class_sizes
@@ -17,40 +16,53 @@ from skimbal._threshold.goal import Goal, check_class_sizes
 CV: TypeAlias = str | float | Splitter | RowPairs | None
 
 
-def tuning_splits(
+@dataclass(frozen=True)
+class Folds:
+    """Splits of X, with the bundles of all its rows."""
+
+    splits: list[Split]
+    bundles: Bundles
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The held-out rows, one fold's after another's."""
+        return np.concatenate([split.test for split in self.splits])
+
+    @property
+    def leaks(self) -> bool:
+        """Whether there is one split, which repeats its rows or trains on them."""
+        return len(self.splits) == 1 and not self.splits[0].holds_out_new_rows
+
+
+def draw_folds(
     cv: CV,
     goal: Goal,
     X: Any,
     labels: Labels,
     groups: ArrayLike | None,
     random_state: Seed,
-) -> list[Split]:
+) -> Folds:
     """Draw the splits, and require that they can support the goal."""
-    check_consistent_length(X, labels.codes, groups)
-    plan = _default_cv(cv, goal, labels) if cv is None or isinstance(cv, str) else cv
-    if isinstance(plan, Integral):
-        check_class_sizes(labels, "given", int(plan))
-        check_number("cv", plan, "[2, inf)", integer=True)
-    elif isinstance(plan, Real):
-        check_class_sizes(labels, "given", 2)
-        check_number("cv", plan, "(0, 1)")
-        splitter = StratifiedShuffleSplit if groups is None else GroupShuffleSplit
-        plan = splitter(1, test_size=plan, random_state=random_state)
+    bundles = Bundles.find(X, labels, groups)
+    fewest = bundles.per_class(labels).min()
+    plan = _default_cv(cv, goal, fewest) if cv is None or isinstance(cv, str) else cv
+    if isinstance(plan, Real):
+        check_class_sizes(
+            labels, "given", int(plan) if isinstance(plan, Integral) else 2
+        )
+        _check_divisible(labels, bundles)
 
-    splits = draw_splits(plan, X, labels, groups, random_state)
-    goal.check_single_model(len(splits))
-    for split in splits:
+    folds = Folds(draw_splits(plan, X, labels, groups, bundles, random_state), bundles)
+    goal.check_splits(len(folds.splits), folds.leaks)
+    for split in folds.splits:
         check_class_sizes(labels[split.train], "training")
-        if groups is not None:
-            split.check_apart(np.asarray(groups))
-        if goal.confidence is not None and not _holds_out_new_rows(split):
-            raise ValueError(
-                f"confidence={goal.confidence} needs distinct held-out rows that are "
-                "not trained on, but cv repeats some. Use cv='auto' or a fraction."
-            )
-    held_out = labels[np.concatenate([split.test for split in splits])]
-    goal.check_evidence(held_out, grouped=groups is not None)
-    return splits
+    goal.check_evidence(labels[folds.rows], bundles[folds.rows])
+    return folds
+
+
+def is_drawn_here(cv: CV) -> bool:
+    """Return whether the tuner draws the splits itself, and not the user."""
+    return cv is None or isinstance(cv, str | Real)
 
 
 def check_unsplit(cv: CV, groups: ArrayLike | None) -> None:
@@ -63,17 +75,20 @@ def check_unsplit(cv: CV, groups: ArrayLike | None) -> None:
         )
 
 
-def _default_cv(cv: str | None, goal: Goal, labels: Labels) -> float:
+def _default_cv(cv: str | None, goal: Goal, fewest_bundles: int) -> float:
     if cv not in ("auto", None):
         raise ValueError(
             f"cv must be 'auto', a number or a splitter; got {cv!r}. To tune a fitted "
             "model, wrap it in sklearn.frozen.FrozenEstimator."
         )
-    if goal.confidence is not None:
-        return 0.3
-    # Among many classes, one that is tiny need not stop the others being tuned.
-    return 5 if goal.positive is not None else int(labels.sizes.min().clip(2, 5))
+    return int(np.clip(fewest_bundles, 2, 5)) if goal.confidence is None else 0.3
 
 
-def _holds_out_new_rows(split: Split) -> bool:
-    return len(np.setdiff1d(split.test, split.train)) == len(split.test)
+def _check_divisible(labels: Labels, bundles: Bundles) -> None:
+    counts = bundles.per_class(labels)
+    if counts.min() < 2:
+        raise ValueError(
+            f"Class {labels.classes.tolist()[counts.argmin()]!r} is in only one of the "
+            f"{bundles.noun}, which cannot be both trained on and held out. Add rows "
+            "of that class, or pass a splitter as cv."
+        )

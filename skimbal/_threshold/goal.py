@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from skimbal._core.arrays import Label
+from skimbal._core.bundles import Bundles
 from skimbal._core.checks import check_number
 from skimbal._core.held_out import HeldOut
 from skimbal._core.labels import Labels
@@ -138,26 +139,33 @@ class Goal:
                 "these costs. Add min_recall, or use scoring='f1'."
             )
 
-    def check_evidence(self, labels: Labels, *, grouped: bool = False) -> None:
+    def check_evidence(self, labels: Labels, bundles: Bundles) -> None:
         """Require held-out rows that can support the goal, whatever their scores."""
         check_class_sizes(labels, "held-out")
         if self.confidence is None:
             return
-        if labels.weights is not None or grouped:
+        if labels.weights is not None or bundles.grouped:
             raise ValueError(
                 f"confidence={self.confidence} holds only for independent rows of "
                 "equal weight. Drop confidence, or drop sample_weight and groups and "
                 "hold out one row a group."
             )
-        self.limits.check_certifiable(labels.codes == self.positive)
+        distinct = bundles.per_class(labels)
+        self.limits.check_certifiable(int(distinct[self.positive]), distinct.sum())
 
-    def check_single_model(self, n_folds: int) -> None:
-        """Require that a guarantee is about the very model that was scored."""
+    def check_splits(self, n_folds: int, leaks: bool) -> None:
+        """Require that a guarantee is about one model, and rows that are new to it."""
         if self.confidence is not None and n_folds > 1:
             raise ValueError(
                 f"confidence={self.confidence} holds only for the model that was "
                 f"scored, but {n_folds} folds score {n_folds} others. Fit with "
                 "cv='auto' or a fraction, or retune on new rows."
+            )
+        if self.confidence is not None and leaks:
+            raise ValueError(
+                f"confidence={self.confidence} needs distinct held-out rows that are "
+                "not trained on, but cv repeats some. Fit with cv='auto' or a "
+                "fraction, or retune on new rows."
             )
 
     def _default_scoring(self) -> str:

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Bunch, check_array
 
 from skimbal._core.arrays import Label
+from skimbal._core.bundles import Bundles
 from skimbal._core.held_out import HeldOut
 from skimbal._core.labels import Labels, positive_class
 from skimbal._core.scores import finite_scores, log_probabilities
@@ -38,7 +39,8 @@ def tune_threshold(
         True labels.
     y_score : array-like of shape (n_samples,) or (n_samples, n_classes)
         Scores that are higher for the positive class, or the output of
-        ``predict_proba``, which more than two classes require.
+        ``predict_proba``, which more than two classes require. Scores that clearly
+        rank the positive class last are refused.
     scoring : str or callable, default="auto"
         The label metric to maximise. A scorer is called with ``X=None``.
     costs : dict or array-like of shape (n_classes, n_classes), default=None
@@ -86,11 +88,14 @@ def tune_threshold(
     labels = Labels.read(y_true, sample_weight)
     goal = Goal.of(options, labels.classes, positive_class(labels, pos_label))
     objective = goal.objective()
-    goal.check_evidence(labels)
+    goal.check_evidence(labels, Bundles(None))
     goal.check_trade_off(objective, labels)
 
     scores = _check_scores(y_score, len(labels.classes), goal.positive)
-    tuning = tune(goal, objective, HeldOut.whole(labels, scores, goal.positive))
+    held_out = HeldOut.whole(labels, scores, goal.positive)
+    if goal.positive is not None:
+        held_out.check_direction()
+    tuning = tune(goal, objective, held_out)
     return Bunch(
         threshold=tuning.rule.value,
         score=tuning.objective,

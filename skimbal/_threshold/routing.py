@@ -17,7 +17,7 @@ from sklearn.utils.metadata_routing import (
 )
 
 from skimbal._core.arrays import Metadata
-from skimbal._threshold.search.scoring import Scoring
+from skimbal._threshold.search.scoring import Scoring, declines_weights
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,9 @@ class Routes:
     ) -> Routed:
         """Divide the arguments of the tuner's `fit`."""
         frozen = isinstance(self.estimator, FrozenEstimator)
-        weighted, metadata = weights is not None and not frozen, dict(metadata)
-        if not get_config()["enable_metadata_routing"]:
+        weighted = weights is not None and not frozen
+        metadata = dict(metadata)
+        if not _is_routing():
             if frozen and metadata:
                 raise TypeError(
                     f"A frozen estimator is not fitted, so {sorted(metadata)} would be "
@@ -62,48 +63,98 @@ class Routes:
                 )
             if weighted:
                 metadata.setdefault(_weight_name(self.estimator), weights)
-            return Routed(estimator=metadata, scorer={})
+            return Routed(groups_for(self.estimator, groups) | metadata, scorer={})
 
         if weighted:
             metadata["sample_weight"] = weights
-        if groups is not None and (
-            _asks(self.estimator, "fit", "groups")
-            or _asks(self.scoring, "score", "groups")
-        ):
-            metadata["groups"] = groups
         routed = process_routing(self.router(), "fit", **metadata)
-        if weighted and not _asks(self.estimator, "fit", "sample_weight"):
+        if weighted and not (
+            _asks(self.estimator, "fit", "sample_weight")
+            or declines_weights(_last_step(self.estimator), "fit")
+        ):
             raise _unweighted(self.estimator)
-        return Routed(dict(routed.estimator.fit), dict(routed.scorer.score))
+        return Routed(
+            estimator=groups_for(self.estimator, groups) | dict(routed.estimator.fit),
+            scorer=self._scorer_groups(groups) | dict(routed.scorer.score),
+        )
 
-    def in_score(self, metadata: Metadata) -> Metadata:
-        """Return the scorer's share of the arguments of the tuner's `score`."""
-        if get_config()["enable_metadata_routing"]:
-            return dict(
-                process_routing(self.router(), "score", **metadata).scorer.score
-            )
+    def in_score(self, metadata: Metadata, groups: ArrayLike | None = None) -> Metadata:
+        """Return the scorer's share of the arguments of `score` or of `retune`."""
+        if _is_routing():
+            routed = process_routing(self.router(), "score", **metadata)
+            return self._scorer_groups(groups) | dict(routed.scorer.score)
         if metadata:
             raise TypeError(
-                f"Passing {sorted(metadata)} to score needs "
+                f"Passing {sorted(metadata)} to a scorer needs "
                 "sklearn.set_config(enable_metadata_routing=True)."
             )
         return {}
+
+    def _scorer_groups(self, groups: ArrayLike | None) -> dict[str, object]:
+        if groups is None or not _asks(self.scoring, "score", "groups"):
+            return {}
+        return dict(process_routing(self.router(), "score", groups=groups).scorer.score)
+
+
+def groups_for(estimator: BaseEstimator, groups: ArrayLike | None) -> dict[str, object]:
+    """Return the argument that takes groups to an estimator's `fit`, if it wants them.
+
+    With metadata routing off, that means one which requests them by default, bare or
+    last in a pipeline.
+    """
+    if groups is None or _drops_rows(estimator):
+        return {}
+    if _is_routing():
+        return {"groups": groups} if _asks(estimator, "fit", "groups") else {}
+    last = _last_step(estimator)
+    if "groups" in signature(last.fit).parameters and _asks(last, "fit", "groups"):
+        return {f"{_prefix(estimator)}groups": groups}
+    return {}
+
+
+def _drops_rows(estimator: BaseEstimator) -> bool:
+    """Return whether a sampler parts the rows from their groups.
+
+    An oversampler keeps the rows in order and only appends, which a network can follow.
+    """
+    if not isinstance(estimator, Pipeline):
+        return False
+    steps = [step for _, step in estimator.steps]
+    if samplers := [step for step in steps if hasattr(step, "fit_resample")]:
+        # Imported here to keep `import skimbal` quick.
+        from imblearn.over_sampling.base import BaseOverSampler
+
+        return not all(isinstance(sampler, BaseOverSampler) for sampler in samplers)
+    return _drops_rows(steps[-1])
+
+
+def _is_routing() -> bool:
+    return get_config()["enable_metadata_routing"]
 
 
 def _asks(consumer: object, method: str, name: str) -> bool:
     return bool(get_routing_for_object(consumer).consumes(method, [name]))
 
 
+def _last_step(estimator: BaseEstimator) -> BaseEstimator:
+    return _last_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
+
+
+def _prefix(estimator: BaseEstimator) -> str:
+    """Return what takes an argument to a pipeline's last step, without routing."""
+    if not isinstance(estimator, Pipeline):
+        return ""
+    name, last = estimator.steps[-1]
+    return f"{name}__{_prefix(last)}"
+
+
 def _weight_name(estimator: BaseEstimator) -> str:
-    """Return the argument that takes weights to the classifier, without routing."""
-    if isinstance(estimator, Pipeline):
-        name, last = estimator.steps[-1]
-        return f"{name}__{_weight_name(last)}"
-    parameters = signature(estimator.fit).parameters
+    last = _last_step(estimator)
+    parameters = signature(last.fit).parameters
     open_ended = any(p.kind is Parameter.VAR_KEYWORD for p in parameters.values())
     if "sample_weight" not in parameters and not open_ended:
-        raise _unweighted(estimator)
-    return "sample_weight"
+        raise _unweighted(last)
+    return f"{_prefix(estimator)}sample_weight"
 
 
 def _unweighted(estimator: BaseEstimator) -> ValueError:

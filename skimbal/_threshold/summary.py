@@ -1,24 +1,31 @@
 """A rule and its held-out results, in plain words."""
 
 import numpy as np
-from scipy.stats import beta
+from scipy.stats import beta, norm, t
 
 from skimbal._core.arrays import Label
 from skimbal._core.held_out import HeldOut
 from skimbal._threshold.rule import Offsets
 from skimbal._threshold.tuning import TunedModel
 
+_SCORE_NAMES = {
+    "predict_proba": "probability",
+    "predict_log_proba": "log-odds",
+    "decision_function": "score",
+}
+
 
 def summarise(model: TunedModel) -> str:
     """Say what the rule is, what it promises and how it did on the held-out rows."""
-    goal, held_out = model.goal, model.tuning.held_out
+    goal, held_out = model.goal, model.tuning.evidence
     lines = [_rule(model)]
     if held_out is None:
         return f"{lines[0]}\nNo rows were held out. To measure it, call retune(X, y)."
     if goal.confidence is not None:
+        once = "" if held_out.bundles.ids is None else ", counting copies once"
         lines.append(
             f"With {100 * goal.confidence:g}% confidence, it meets "
-            f"{goal.limits} on new rows from the same source."
+            f"{goal.limits} on new rows from the same source{once}."
         )
     elif goal.limits:
         lines.append(
@@ -33,6 +40,9 @@ def summarise(model: TunedModel) -> str:
             )
     if held_out.labels.weights is not None:
         lines.append("Shares are weighted; counts are of rows.")
+    if held_out.bundles.ids is not None:
+        noun = "groups" if held_out.bundles.grouped else "copies"
+        lines.append(f"Rows come in {noun}, which the ranges allow for.")
     lines.append(
         "Ranges are 95% intervals. Rows that chose a rule flatter it a little."
     )
@@ -43,13 +53,13 @@ def _rule(model: TunedModel) -> str:
     rule, of_probabilities = model.tuning.rule, model.method == "predict_proba"
     if isinstance(rule, Offsets):
         score = "log-probability" if of_probabilities else "score"
-        pairs = zip(model.classes.tolist(), rule.value, strict=True)
-        offsets = ", ".join(f"{label!r}: {offset:.3g}" for label, offset in pairs)
+        pairs = zip(model.classes.tolist(), rule.value.tolist(), strict=True)
+        offsets = ", ".join(f"{label!r}: {offset!r}" for label, offset in pairs)
         return f"Predicts the class of highest {score} less its offset ({offsets})."
-    score = "probability" if of_probabilities else "score"
+    score = _SCORE_NAMES[model.method]
     return (
         f"Flags a row as {model.goal.pos_label!r} when its {score} is at least "
-        f"{rule.value:.4g}."
+        f"{rule.value!r}."
     )
 
 
@@ -81,11 +91,40 @@ def _count(held_out: HeldOut, among: np.ndarray) -> int:
 
 
 def _share(held_out: HeldOut, event: np.ndarray, among: np.ndarray) -> str:
-    """Write a share with its Clopper-Pearson interval, at Kish's effective size."""
+    """Write a share with its Clopper-Pearson interval, at an effective sample size."""
     weights = _row_weights(held_out, among)
     share = _row_weights(held_out, event & among).sum() / weights.sum()
-    size = weights.sum() ** 2 / (weights @ weights)
+    size = _kish_size(weights)
+    if (ids := held_out.bundles.ids) is not None:
+        counted = among * held_out.labels.row_weights
+        by_bundle = np.bincount(ids, counted), np.bincount(ids, counted * event)
+        size = min(size, _clustered_size(*by_bundle))
     hits, misses = share * size, (1 - share) * size
     low = beta.ppf(0.025, hits, misses + 1) if hits > 0 else 0
     high = beta.ppf(0.975, hits + 1, misses) if misses > 0 else 1
-    return f"{100 * share:.3g}% ({100 * low:.3g}% to {100 * high:.3g}%)"
+    return f"{_percent(share)} ({_percent(low)} to {_percent(high)})"
+
+
+def _kish_size(weights: np.ndarray) -> float:
+    return weights.sum() ** 2 / (weights @ weights)
+
+
+def _clustered_size(totals: np.ndarray, hits: np.ndarray) -> float:
+    """Return how many independent rows would give a share as steady as bundles do.
+
+    This follows Korn and Graubard (1998). At the least, each bundle counts as one row.
+    """
+    share, n_bundles = hits.sum() / totals.sum(), np.count_nonzero(totals)
+    if n_bundles < 2 or not 0 < share < 1:
+        return _kish_size(totals)
+    residuals = (hits - share * totals) / totals.sum()
+    variance = residuals @ residuals * n_bundles / (n_bundles - 1)
+    for_few_bundles = (norm.ppf(0.975) / t.ppf(0.975, n_bundles - 1)) ** 2
+    size = share * (1 - share) * for_few_bundles / max(variance, 1e-30)
+    return max(size, _kish_size(totals))
+
+
+def _percent(share: float) -> str:
+    """Write three digits, or more where those would round up to all."""
+    text = f"{100 * share:.3g}"
+    return f"{100 * share:.6g}%" if text == "100" else f"{text}%"

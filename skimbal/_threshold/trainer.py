@@ -1,21 +1,23 @@
 """Training the final model and the folds' models, for scores on held-out rows."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from joblib import Memory
+from joblib import Memory, effective_n_jobs
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.parallel import Parallel, delayed
-from sklearn.utils.validation import check_memory
 
 from skimbal._core.arrays import Metadata, take, take_metadata
 from skimbal._core.held_out import HeldOut
 from skimbal._core.labels import Labels
-from skimbal._core.scores import model_scores
+from skimbal._core.scores import Margins, saturation
 from skimbal._core.splits import Split
+from skimbal._threshold.cache.store import fit_cached
+from skimbal._threshold.folds import Folds
+from skimbal._threshold.response import Response
 
 # Enough rows to compare two models' scales, and a bound on the cost of scoring them.
 _MAX_REFERENCE_ROWS = 50_000
@@ -38,6 +40,12 @@ class _FoldScores:
 
 
 @dataclass(frozen=True)
+class _FoldResult:
+    scores: _FoldScores
+    margins: _FoldScores | None  # only if the scores are saturated
+
+
+@dataclass(frozen=True)
 class Trainer:
     """Fits clones of `estimator` to rows of one data set, and scores other rows."""
 
@@ -45,65 +53,71 @@ class Trainer:
     X: Any
     labels: Labels
     metadata: Metadata
-    method: str
-    positive: int | None
-    memory: str | Memory | None
+    response: Response
+    memory: str | Path | Memory | None
 
     def fit(self, train: np.ndarray | None = None) -> BaseEstimator:
         """Return a model trained on the rows `train`, or on all."""
-        return check_memory(self.memory).cache(fit_model)(
+        return fit_cached(
+            self.memory,
             clone(self.estimator),
             self._rows_of_X(train, train),
             (self.labels if train is None else self.labels[train]).y,
             take_metadata(self.metadata, train, len(self.labels)),
         )
 
-    def score_all(self) -> ScoredModel:
-        """Score every row with an estimator that was fitted on others."""
-        scores = model_scores(self.estimator, self.X, self.method, self.positive)
-        held_out = HeldOut.whole(self.labels, scores, self.positive)
-        return ScoredModel(self.estimator, held_out)
-
-    def hold_out(
-        self, splits: list[Split], grouped: bool, n_jobs: int | None, verbose: int
-    ) -> ScoredModel:
+    def hold_out(self, folds: Folds, n_jobs: int | None, verbose: int) -> ScoredModel:
         """Keep a single split's model. After several, train one on all the rows."""
-        if len(splits) == 1:
-            model = self.fit(splits[0].train)
-            scores = self._score(model, splits[0].test, splits[0].train)
-        else:
-            step = math.ceil(len(self.labels) / _MAX_REFERENCE_ROWS)
-            references = [split.train[split.train % step == 0] for split in splits]
-            folds = Parallel(n_jobs=n_jobs, verbose=verbose)(
-                map(delayed(self._score_fold), splits, references)
+        rows = folds.rows
+        labels, bundles = self.labels[rows], folds.bundles[rows]
+        if len(folds.splits) == 1:
+            train = folds.splits[0].train
+            model, X = self.fit(train), self._rows_of_X(rows, train)
+            held_out = self.response.held_out(model, X, labels, bundles)
+            return ScoredModel(model, replace(held_out, rows=rows, leaks=folds.leaks))
+
+        references = _reference_rows(folds.splits, len(self.labels))
+        if verbose or effective_n_jobs(n_jobs) > 1:
+            tasks = map(delayed(self._score_fold), folds.splits, references)
+            results = Parallel(n_jobs=n_jobs, verbose=verbose)(tasks)
+        else:  # Parallel resets the warning filters, which is not safe among threads
+            results = list(map(self._score_fold, folds.splits, references))
+        is_reference = np.zeros(len(self.labels), bool)
+        is_reference[np.concatenate(references)] = True
+        model, X = self.fit(), self._rows_of_X(np.flatnonzero(is_reference), None)
+        place_of = is_reference.cumsum() - 1
+        places = [place_of[reference] for reference in references]
+        by_fold = [result.scores for result in results]
+        scores = _pool(by_fold, self.response.scores(model, X), places)
+
+        margins = None
+        if all(result.margins for result in results) and (
+            (final := self.response.margins(model, X)) is not None
+        ):
+            margins = Margins(
+                _pool([result.margins for result in results], final, places),
+                saturation(np.concatenate([fold.held_out for fold in by_fold])),
             )
-            model = self.fit()
-            final = self._score(model, np.arange(0, len(self.labels), step), None)
-            scores = np.concatenate(
-                [
-                    align(fold.held_out, fold.reference, final[rows // step])
-                    for fold, rows in zip(folds, references, strict=True)
-                ]
-            )
-        rows = np.concatenate([split.test for split in splits])
-        sizes = tuple(len(split.test) for split in splits)
+        sizes = tuple(len(split.test) for split in folds.splits)
         held_out = HeldOut(
-            self.labels[rows], scores, self.positive, sizes, rows, grouped
+            labels, scores, self.response.positive, sizes, rows, bundles, margins
         )
         return ScoredModel(model, held_out)
 
-    def _score_fold(self, split: Split, reference: np.ndarray) -> _FoldScores:
-        model = self.fit(split.train)
-        return _FoldScores(
-            held_out=self._score(model, split.test, split.train),
-            reference=self._score(model, reference, split.train),
+    def _score_fold(self, split: Split, reference: np.ndarray) -> _FoldResult:
+        model, response = self.fit(split.train), self.response
+        X_test = self._rows_of_X(split.test, split.train)
+        X_seen = self._rows_of_X(reference, split.train)
+        scores = _FoldScores(
+            response.scores(model, X_test), response.scores(model, X_seen)
         )
-
-    def _score(
-        self, model: BaseEstimator, rows: np.ndarray, train: np.ndarray | None
-    ) -> np.ndarray:
-        X = self._rows_of_X(rows, train)
-        return model_scores(model, X, self.method, self.positive)
+        if (
+            response.is_saturated(np.concatenate([scores.held_out, scores.reference]))
+            and (of_test := response.margins(model, X_test)) is not None
+            and (of_seen := response.margins(model, X_seen)) is not None
+        ):
+            return _FoldResult(scores, _FoldScores(of_test, of_seen))
+        return _FoldResult(scores, None)
 
     def _rows_of_X(self, rows: np.ndarray | None, train: np.ndarray | None) -> Any:
         """Take rows and, of a precomputed kernel, the columns of the training rows."""
@@ -113,11 +127,27 @@ class Trainer:
         return X
 
 
-def fit_model(
-    model: BaseEstimator, X: Any, y: np.ndarray, metadata: Metadata
-) -> BaseEstimator:
-    """Fit a model. Being cached, this takes nothing that depends on the goal."""
-    return model.fit(X, y, **metadata)
+def _reference_rows(splits: list[Split], n_rows: int) -> list[np.ndarray]:
+    """Sample each split's training rows, such that the samples mostly coincide."""
+    if n_rows <= _MAX_REFERENCE_ROWS:
+        return [split.train for split in splits]
+    # A fixed stride could fall in step with the rows' groups, classes or folds.
+    lots = np.random.default_rng(0).random(n_rows)
+    return [
+        split.train[lots[split.train] < _MAX_REFERENCE_ROWS / len(split.train)]
+        for split in splits
+    ]
+
+
+def _pool(
+    folds: list[_FoldScores], final: np.ndarray, places: list[np.ndarray]
+) -> np.ndarray:
+    """Join the folds' held-out scores, in the units of the final model's `final`.
+
+    `places` are the positions in `final` of each fold's reference rows.
+    """
+    pairs = zip(folds, places, strict=True)
+    return np.concatenate([align(f.held_out, f.reference, final[p]) for f, p in pairs])
 
 
 def align(scores: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """From a goal and held-out scores to a rule."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,8 +9,9 @@ from sklearn.base import BaseEstimator
 
 from skimbal._core.held_out import HeldOut
 from skimbal._core.saving import saved_as
-from skimbal._core.scores import model_scores
+from skimbal._core.scores import margin_method_of, model_scores
 from skimbal._threshold.goal import Goal
+from skimbal._threshold.response import Response
 from skimbal._threshold.rule import Offsets, Rule, Threshold
 from skimbal._threshold.search.objectives import Objective
 from skimbal._threshold.search.offsets import search_offsets
@@ -27,13 +28,21 @@ class Tuning:
     objective: float | None = None  # of the rule, on the held-out rows
     curve_objectives: np.ndarray | None = None  # at each point of the held-out curve
     fold_thresholds: np.ndarray | None = None  # what each fold alone would choose
+    on_margins: bool = False  # whether the rule is for the held-out rows' margins
+
+    @cached_property
+    def evidence(self) -> HeldOut | None:
+        """The held-out rows, with the scores that the rule is for."""
+        if self.held_out is not None and self.on_margins:
+            return self.held_out.on_margins()
+        return self.held_out
 
     @cached_property
     def curve(self) -> dict[str, np.ndarray] | None:
         """The held-out curve as users see it, if there is one."""
-        if self.held_out is None or self.curve_objectives is None:
+        if self.evidence is None or self.curve_objectives is None:
             return None
-        return self.held_out.curve.to_dict() | {"score": self.curve_objectives}
+        return self.evidence.curve.to_dict() | {"score": self.curve_objectives}
 
 
 @saved_as("TunedModel")
@@ -42,13 +51,19 @@ class TunedModel:
     """A fitted classifier, with a rule for the scores of one of its methods."""
 
     estimator: BaseEstimator
-    method: str
+    response: Response
     goal: Goal
     tuning: Tuning
 
     @property
     def classes(self) -> np.ndarray:
         return self.goal.classes
+
+    @property
+    def method(self) -> str:
+        """The estimator's method whose scores the rule takes."""
+        margin_method = self.tuning.on_margins and margin_method_of(self.estimator)
+        return margin_method or self.response.method
 
     def scores(self, X: Any) -> np.ndarray:
         """Return the scores that the rule takes."""
@@ -67,16 +82,25 @@ def tune(goal: Goal, objective: Objective, held_out: HeldOut | None) -> Tuning:
             "A fit with a fixed threshold holds no rows out. Pass retune an X and y "
             "that the model did not train on."
         )
+    if held_out.margins is not None:
+        # Probabilities are the documented units, so keep to them where they will do.
+        finer = _search(goal, objective, held_out.on_margins())
+        cuts_a_tie = held_out.margins.cuts_a_tie(float(finer.rule.value))
+        if cuts_a_tie or not goal.limits.allowed(held_out).any():
+            return replace(finer, held_out=held_out, on_margins=True)
+    return _search(goal, objective, held_out)
 
+
+def _search(goal: Goal, objective: Objective, held_out: HeldOut) -> Tuning:
     rule: Rule
     if goal.positive is None:
         rule, objectives = search_offsets(objective, held_out), None
         value = objective.of_rule(held_out, rule.decide(held_out.scores))
     else:
         objectives = along_curve(objective, held_out, goal.positive)
-        point = choose_point(held_out.curve, objectives, goal.limits)
+        point = choose_point(held_out, objectives, goal.limits)
         if point is None:
-            raise ValueError(goal.limits.explain_unmet(held_out.curve))
+            raise ValueError(goal.limits.explain_unmet(held_out))
         rule = Threshold(threshold_at(held_out.curve, point), goal.positive)
         if not objective.is_exact_along_curve:
             objectives[point] = objective.of_rule(
@@ -107,5 +131,5 @@ def _own_choice(goal: Goal, objective: Objective, fold: HeldOut) -> float | np.n
     if not has_every_class:
         return np.nan
     objectives = along_curve(objective, fold, goal.positive)
-    point = choose_point(fold.curve, objectives, goal.limits)
+    point = choose_point(fold, objectives, goal.limits)
     return np.nan if point is None else threshold_at(fold.curve, point)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from skimbal._core.arrays import Label
-from skimbal.plot._inputs import Ranking, own_curve, score_rows
+from skimbal.plot._inputs import Ranking, own_curve
 from skimbal.tuner import ThresholdTuner
 
 if TYPE_CHECKING:
@@ -26,8 +26,12 @@ class CurveDisplay(ABC):
         self.threshold = threshold
 
     @abstractmethod
-    def plot(self, ax: "Axes | None" = None, **kwargs: Any) -> Self:
+    def plot(self, ax: "Axes | None" = None, **kwargs: object) -> Self:
         """Draw the display."""
+
+    @classmethod
+    def _from_ranking(cls, ranking: Ranking) -> Self:
+        return cls(ranking.curve.to_dict(), threshold=ranking.threshold)
 
     @classmethod
     def _from_tuner(
@@ -79,16 +83,10 @@ class CurveDisplay(ABC):
         if isinstance(estimator, ThresholdTuner) and X is None and y is None:
             curve = own_curve(estimator, sample_weight, pos_label, response_method)
             return cls._from_tuner(estimator, curve).plot(ax, **kwargs)
-        scored = score_rows(estimator, X, y, pos_label, response_method)
-        return cls.from_predictions(
-            scored.y,
-            scored.scores,
-            threshold=scored.threshold,
-            sample_weight=sample_weight,
-            pos_label=scored.pos_label,
-            ax=ax,
-            **kwargs,
+        ranking = Ranking.of_estimator(
+            estimator, X, y, sample_weight, pos_label, response_method
         )
+        return cls._from_ranking(ranking).plot(ax, **kwargs)
 
     @classmethod
     def from_predictions(
@@ -126,5 +124,7 @@ class CurveDisplay(ABC):
         display
             The display, already drawn.
         """
-        ranking = Ranking.of(y_true, y_score, threshold, sample_weight, pos_label)
-        return cls(ranking.curve.to_dict(), threshold=threshold).plot(ax, **kwargs)
+        ranking = Ranking.of_logged_scores(
+            y_true, y_score, threshold, sample_weight, pos_label
+        )
+        return cls._from_ranking(ranking).plot(ax, **kwargs)

@@ -9,8 +9,14 @@ from sklearn.base import BaseEstimator
 
 from skimbal._core.arrays import Label
 from skimbal._core.checks import check_number
-from skimbal.plot._drawing import GUIDE, axes_or_new, score_range, styled
-from skimbal.plot._inputs import Ranking, score_rows
+from skimbal.plot._drawing import (
+    GUIDE,
+    axes_or_new,
+    score_range,
+    styled,
+    threshold_label,
+)
+from skimbal.plot._inputs import Ranking
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -67,7 +73,7 @@ class ScoreDistributionDisplay:
         self.threshold = threshold
 
     def plot(
-        self, ax: "Axes | None" = None, *, normalize: bool = False, **kwargs: Any
+        self, ax: "Axes | None" = None, *, normalize: bool = False, **kwargs: object
     ) -> Self:
         """Draw the display.
 
@@ -93,7 +99,8 @@ class ScoreDistributionDisplay:
             style = styled(kwargs, label=name, fill=True, alpha=0.6)
             self.patches_.append(ax.stairs(heights, self.edges, **style))
         if self.threshold is not None:
-            ax.axvline(self.threshold, label=f"threshold {self.threshold:.3g}", **GUIDE)
+            name = threshold_label(self.threshold, self.edges)
+            ax.axvline(self.threshold, label=name, **GUIDE)
         ax.set(xlabel="Score", ylabel="Share of the class" if normalize else "Rows")
         if not normalize:
             ax.set_yscale("log")
@@ -147,17 +154,10 @@ class ScoreDistributionDisplay:
         ScoreDistributionDisplay
             The display, already drawn.
         """
-        scored = score_rows(estimator, X, y, pos_label, response_method)
-        return cls.from_predictions(
-            scored.y,
-            scored.scores,
-            threshold=scored.threshold,
-            bins=bins,
-            sample_weight=sample_weight,
-            pos_label=scored.pos_label,
-            ax=ax,
-            **kwargs,
+        ranking = Ranking.of_estimator(
+            estimator, X, y, sample_weight, pos_label, response_method
         )
+        return cls._from_ranking(ranking, bins).plot(ax, **kwargs)
 
     @classmethod
     def from_predictions(
@@ -198,8 +198,14 @@ class ScoreDistributionDisplay:
         ScoreDistributionDisplay
             The display, already drawn.
         """
-        ranking = Ranking.of(y_true, y_score, threshold, sample_weight, pos_label)
-        curve = ranking.curve
+        ranking = Ranking.of_logged_scores(
+            y_true, y_score, threshold, sample_weight, pos_label
+        )
+        return cls._from_ranking(ranking, bins).plot(ax, **kwargs)
+
+    @classmethod
+    def _from_ranking(cls, ranking: Ranking, bins: ArrayLike) -> Self:
+        curve, threshold = ranking.curve, ranking.threshold
         edges = _bin_edges(bins, *score_range(curve, threshold))
         scores = curve.threshold[1:].clip(edges[0], edges[-1])
         counts = [
@@ -207,8 +213,7 @@ class ScoreDistributionDisplay:
             for flagged in (curve.fp, curve.tp)
         ]
         labels = [ranking.negative, ranking.positive]
-        display = cls(np.array(counts), edges, labels=labels, threshold=threshold)
-        return display.plot(ax, **kwargs)
+        return cls(np.array(counts), edges, labels=labels, threshold=threshold)
 
 
 def _bin_edges(bins: ArrayLike, low: float, high: float) -> np.ndarray:

@@ -47,6 +47,16 @@ def named(name: str | None, label: str) -> str:
     return label if name is None else f"{name}: {label}"
 
 
+def threshold_label(threshold: float, scores: np.ndarray) -> str:
+    """Write a threshold in as few digits as leave it on the same side of each score."""
+    scores = np.append(scores, 1.0)  # so that no probability is rounded up to one
+    for digits in range(3, 18):
+        text = f"{threshold:.{digits}g}"
+        if np.array_equal(np.sign(scores - float(text)), np.sign(scores - threshold)):
+            break
+    return f"threshold {text}"
+
+
 def thin(curve: Curve) -> Curve:
     """Keep as many of a curve's points as can be seen, on linear and on log axes."""
     if len(curve) <= RESOLUTION:

@@ -77,7 +77,7 @@ class FisherDisplay:
         self.axis_labels = axis_labels
         self.direction = direction
 
-    def plot(self, ax: "Axes | None" = None, **kwargs: Any) -> Self:
+    def plot(self, ax: "Axes | None" = None, **kwargs: object) -> Self:
         """Draw the display.
 
         Parameters

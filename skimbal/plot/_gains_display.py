@@ -1,6 +1,6 @@
 """Positives found against rows flagged."""
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -49,7 +49,7 @@ class GainsDisplay(CurveDisplay):
         *,
         name: str | None = None,
         plot_bounds: bool = True,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> Self:
         """Draw the display.
 

@@ -12,31 +12,23 @@ from sklearn.utils.validation import check_is_fitted
 from skimbal._core.arrays import Label
 from skimbal._core.checks import check_number
 from skimbal._core.curve import Curve
+from skimbal._core.held_out import HeldOut
 from skimbal._core.labels import Labels, positive_class
 from skimbal._core.scores import finite_scores, model_scores, response_method_of
 from skimbal.tuner import ThresholdTuner
 
 
 @dataclass(frozen=True)
-class LoggedScores:
-    """The arguments of `from_predictions` that stand for a classifier."""
-
-    y: ArrayLike
-    scores: np.ndarray
-    pos_label: Label
-    threshold: float | None
-
-
-@dataclass(frozen=True)
 class Ranking:
-    """The curve of logged scores, and the labels of its two classes."""
+    """The curve of some scores, the labels of its classes, and a threshold to mark."""
 
     curve: Curve
     negative: Label
     positive: Label
+    threshold: float | None
 
     @classmethod
-    def of(
+    def of_logged_scores(
         cls,
         y_true: ArrayLike,
         y_score: ArrayLike,
@@ -47,7 +39,7 @@ class Ranking:
         """Check the arguments of `from_predictions`."""
         check_number("threshold", threshold, "[-inf, inf]", also=[None])
         labels = Labels.read(y_true, sample_weight)
-        positive, classes = _positive_of_two(labels, pos_label), labels.classes.tolist()
+        positive = _positive_of_two(labels, pos_label)
         if np.ndim(y_score) != 1:
             raise ValueError(
                 f"y_score has shape {np.shape(y_score)}; expected one score a row, "
@@ -55,41 +47,45 @@ class Ranking:
             )
         scores = finite_scores(column_or_1d(y_score), "y_score")
         check_consistent_length(labels.codes, scores)
-        if not labels.totals.all():
+        rows = HeldOut.whole(labels, scores, positive)
+        rows.check_direction()
+        return cls._of(rows, threshold)
+
+    @classmethod
+    def of_estimator(
+        cls,
+        estimator: BaseEstimator,
+        X: Any,
+        y: ArrayLike | None,
+        sample_weight: ArrayLike | None,
+        pos_label: Label | None,
+        response_method: str,
+    ) -> Self:
+        """Score rows with a classifier or, for a tuner, with the one inside it."""
+        if X is None or y is None:
             raise ValueError(
-                "sample_weight is zero in every row of class "
-                f"{classes[labels.totals.argmin()]!r}. This plot needs some weight on "
-                "both classes."
+                "Pass both X and y, preferably test rows. Only a ThresholdTuner, such "
+                "as a search's best_estimator_, can be drawn with neither."
             )
-        curve = Curve.of(labels.codes == positive, scores, labels.weights)
-        return cls(curve, negative=classes[1 - positive], positive=classes[positive])
+        check_is_fitted(estimator)
+        labels = Labels.read(y, sample_weight, estimator.classes_)
+        if isinstance(estimator, ThresholdTuner):
+            _check_tuner(estimator, pos_label, response_method)
+            model, pos_label = estimator.estimator_, estimator.pos_label_
+            method, threshold = estimator.response_method_, float(estimator.threshold_)
+        else:
+            model, method = estimator, response_method_of(estimator, response_method)
+            threshold = None
+        positive = _positive_of_two(labels, pos_label)
+        scores = model_scores(model, X, method, positive)
+        return cls._of(HeldOut.whole(labels, scores, positive), threshold)
 
-
-def score_rows(
-    estimator: BaseEstimator,
-    X: Any,
-    y: ArrayLike | None,
-    pos_label: Label | None,
-    response_method: str,
-) -> LoggedScores:
-    """Score rows with a classifier or, for a tuner, with the one inside it."""
-    if X is None or y is None:
-        raise ValueError(
-            "Pass both X and y, preferably test rows. Only a ThresholdTuner, such as "
-            "a search's best_estimator_, can be drawn with neither."
-        )
-    check_is_fitted(estimator)
-    labels = Labels.read(y, classes=estimator.classes_)
-    if isinstance(estimator, ThresholdTuner):
-        _check_tuner(estimator, pos_label, response_method)
-        model, pos_label = estimator.estimator_, estimator.pos_label_
-        method, threshold = estimator.response_method_, float(estimator.threshold_)
-    else:
-        model, method = estimator, response_method_of(estimator, response_method)
-        threshold = None
-    positive = _positive_of_two(labels, pos_label)
-    scores = model_scores(model, X, method, positive)
-    return LoggedScores(y, scores, labels.classes.tolist()[positive], threshold)
+    @classmethod
+    def _of(cls, rows: HeldOut, threshold: float | None) -> Self:
+        first, second = rows.labels.classes.tolist()
+        if rows.positive == 1:
+            return cls(rows.curve, first, second, threshold)
+        return cls(rows.curve, second, first, threshold)
 
 
 def own_curve(
@@ -115,6 +111,14 @@ def own_curve(
 
 def _positive_of_two(labels: Labels, pos_label: Label | None) -> int:
     _require_two(labels.classes)
+    if not labels.totals.all():
+        label = labels.classes.tolist()[labels.totals.argmin()]
+        cause = (
+            "y has no row"
+            if labels.weights is None
+            else "sample_weight is zero in every row"
+        )
+        raise ValueError(f"{cause} of class {label!r}. This plot needs both classes.")
     return int(positive_class(labels, pos_label) == 1)
 
 

@@ -1,7 +1,7 @@
 """Precision and recall against the threshold."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,7 @@ from skimbal.plot._drawing import (
     score_range,
     styled,
     thin,
+    threshold_label,
 )
 from skimbal.tuner import ThresholdTuner
 
@@ -74,7 +75,7 @@ class ThresholdDisplay(CurveDisplay):
         return cls(curve, threshold=threshold, fold_thresholds=folds)
 
     def plot(
-        self, ax: "Axes | None" = None, *, name: str | None = None, **kwargs: Any
+        self, ax: "Axes | None" = None, *, name: str | None = None, **kwargs: object
     ) -> Self:
         """Draw the display.
 
@@ -116,7 +117,7 @@ class ThresholdDisplay(CurveDisplay):
         return self
 
     def _mark(self, curve: Curve, threshold: float, name: str | None) -> None:
-        label = named(name, f"threshold {threshold:.3g}")
+        label = named(name, threshold_label(threshold, curve.threshold[1:]))
         self.ax_.axvline(threshold, label=label, **GUIDE)
         point = curve.point_of(threshold)
         rates = curve.precision[point], curve.recall[point]

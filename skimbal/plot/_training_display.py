@@ -59,7 +59,7 @@ class TrainingDisplay:
         *,
         metrics: str | Sequence[str] | None = None,
         name: str | None = None,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> Self:
         """Draw the display.
 

@@ -317,3 +317,13 @@ def test_bad_validation_sets_are_refused(rare):
     ]:
         with pytest.raises(ValueError, match=message):
             FocalMLPClassifier().fit(X, y, **arguments)
+
+
+def test_a_huge_batch_is_clipped_and_a_huge_network_refused(rare):
+    X, y = rare[0][:300], rare[1][:300]
+    expected = fit(X, y, batch_size=512).decision_function(X)
+    assert_array_equal(fit(X, y, batch_size=10**8).decision_function(X), expected)
+    FocalMLPClassifier(batch_size=10**8).partial_fit(X, y, [0, 1]).partial_fit(X, y)
+    for options in {"n_estimators": 10**7}, {"hidden_layer_sizes": (10**6, 10**6)}:
+        with pytest.raises(MemoryError, match=r"hidden_layer_sizes.*n_estimators"):
+            fit(X, y, **options)

@@ -21,9 +21,9 @@ from skimbal._core.labels import Labels
 from skimbal._features.learning import learn_encoder
 from skimbal._mlp.train.engine import Engine
 from skimbal._mlp.train.examples import Examples
+from skimbal._mlp.train.kinship import Kinship
 from skimbal._mlp.train.pilot import likeness
 from skimbal._mlp.train.schedule import budget
-from skimbal._mlp.train.validation import hold_out
 from skimbal._table.schema import Table
 
 
@@ -101,8 +101,10 @@ def test_an_epoch_is_one_pass_over_the_rows_that_have_weight(batches):
 @pytest.mark.parametrize(("ranking", "rtol"), [(None, 0.03), (np.sin, 0.05)])
 def test_sampled_epochs_are_weighted_back_to_the_data(counts, ranking, rtol):
     codes = np.repeat(np.arange(len(counts)), counts)
-    class_rows = Labels(np.arange(len(counts)), codes).class_rows
-    schedule = budget(class_rows, 256, ranking, np.random.default_rng(0))
+    labels = Labels(np.arange(len(counts)), codes)
+    schedule = budget(
+        labels.class_rows, labels.sizes, 256, ranking, np.random.default_rng(0)
+    )
     rows, weights = all_draws(schedule)
     assert_allclose(np.bincount(rows, weights), len(rows) / len(codes), rtol=rtol)
 
@@ -113,7 +115,9 @@ def test_common_rows_that_look_rare_are_all_trained_on():
     X[y, 0] += 4
     table, labels = Table.for_training(X), Labels.read(y)
     data = Examples(table, labels, learn_encoder(table, labels, rng))
-    schedule = budget(labels.class_rows, 256, partial(likeness, data, rng), rng)
+    schedule = budget(
+        labels.class_rows, labels.sizes, 256, partial(likeness, data, rng), rng
+    )
     rows, weights = all_draws(schedule)
     assert len(np.unique(rows)) < len(X) / 4
     assert np.isin(np.flatnonzero(X[:, 0] > 3), rows).all()
@@ -122,15 +126,19 @@ def test_common_rows_that_look_rare_are_all_trained_on():
 
 def test_the_budget_grows_no_faster_than_the_rows():
     def per_row(n):
-        class_rows = [np.arange(n // 10, n), np.arange(n // 10)]
-        return budget(class_rows, 256, None, None).rows_per_epoch / n
+        labels = Labels.read(np.arange(n) < n // 10)
+        return (
+            budget(labels.class_rows, labels.sizes, 256, None, None).rows_per_epoch / n
+        )
 
     assert (np.diff([per_row(10**k) for k in range(2, 8)]) < 0).all()
 
 
 def test_members_hold_out_stratified_folds_but_no_tiny_class():
     codes = np.repeat([0, 1, 2], [100, 10, 2])
-    held = hold_out(Labels.read(codes), 5, 0.2, np.random.default_rng(0))
+    table = Table.for_training(np.arange(112)[:, None])
+    kinship = Kinship.find(table, Labels.read(codes), None)
+    held = kinship.hold_out(5, 0.2, np.random.default_rng(0))
     assert_array_equal(held.sum(axis=1), codes < 2)
     assert_array_equal(held[codes == 1].sum(axis=0), 2)
 

@@ -80,7 +80,8 @@ def test_options_that_need_two_classes(three_classes, spy, fits, options, messag
     ("n_positives", "cv", "message"),
     [
         (0, "auto", r"one class: \['normal'\], and 0 rows of any other"),
-        (3, "auto", "'fraud' has 3 of the 1000 given rows.* at least 5.*cv=3"),
+        (1, "auto", "'fraud' has 1 of the 1000 given rows.* at least 2"),
+        (3, 5, "'fraud' has 3 of the 1000 given rows.* at least 5.*cv=3"),
         (9, [(range(500), range(500, 1000))], "'fraud' has 0 of the 500 held-out"),
         (9, [(range(500, 1000), range(500))], "'fraud' has 0 of the 500 training"),
     ],

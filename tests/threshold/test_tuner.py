@@ -35,11 +35,9 @@ def test_the_positive_class_survives_re_encoding(data):
     X, y = data
     named, tuner = np.where(y, "fraud", "normal"), ThresholdTuner(LogisticRegression())
     expected = cross_val_predict(tuner, X, y, method="decision_function")
-    with pytest.warns(UserWarning, match="Taking 0 as the positive class"):
-        margins = cross_val_predict(tuner, X, named, method="decision_function")
+    margins = cross_val_predict(tuner, X, named, method="decision_function")
     assert_allclose(-margins, expected, atol=1e-6)
-    with pytest.warns(UserWarning, match="Taking 0 as the positive class"):
-        voter = VotingClassifier([("tuner", tuner)]).fit(X, named)
+    voter = VotingClassifier([("tuner", tuner)]).fit(X, named)
     assert_array_equal(voter.predict(X) == "fraud", tuner.fit(X, y).predict(X))
 
 
@@ -57,6 +55,13 @@ def test_text_labels_with_no_rare_class_warn_unless_one_is_named():
     with pytest.warns(UserWarning, match="Taking 'dog'"):
         tune_threshold(labels, scores)
     assert tune_threshold(labels, scores, pos_label="cat").pos_label == "cat"
+
+
+def test_passing_over_a_label_1_warns_unless_the_other_is_plainly_rare():
+    scores = -np.arange(20)
+    with pytest.warns(UserWarning, match="Taking 0 as the positive class"):
+        tune_threshold(1 * (np.arange(20) >= 5), scores)
+    assert tune_threshold(1 * (np.arange(20) >= 3), scores).pos_label == 0
 
 
 def test_rows_sorted_by_label_tune_as_well(data):

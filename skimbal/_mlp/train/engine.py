@@ -20,7 +20,7 @@ from skimbal._mlp.losses import focal_loss, one_hot
 from skimbal._mlp.train import optimizer
 from skimbal._mlp.train.optimizer import Settings
 from skimbal._mlp.train.recipe import Recipe
-from skimbal._mlp.train.state import Arrays, OptimizerState
+from skimbal._mlp.train.state import WHOLE_STEPS, Arrays, OptimizerState, Pace
 
 TENSORFLOW = Namespace.of(
     tf.math,
@@ -53,6 +53,7 @@ class Batches(NamedTuple):
     codes: Array  # (steps, batch size)
     weights: Array  # (steps, batch size, members)
     mask_choices: Array  # (steps,)
+    shares: Array  # (steps,) how much of a whole step each is
     n_steps: Array  # those to take
 
 
@@ -75,12 +76,13 @@ class Engine:
         n_rows: int,
         rng: np.random.Generator,
         state: OptimizerState | None = None,
+        pace: Pace = WHOLE_STEPS,
     ) -> None:
         self._n_features, self._rng = ensemble.first_kernel.shape[1], rng
+        self._rows_per_step = pace.rows_per_step
         if state is None:
-            state = OptimizerState.start(
-                ensemble, _padded(self._n_features), recipe.raw
-            )
+            width = _padded(self._n_features)
+            state = OptimizerState.start(ensemble, width, recipe.raw, pace.steps_before)
         width, size = state.kernels[0].value.shape[1], recipe.batch_size
 
         capacity = min(max(CALL_VALUES // (size * width), 1), MAX_CALL_STEPS)
@@ -90,9 +92,10 @@ class Engine:
             codes=np.zeros((capacity, size), np.int32),
             weights=np.zeros((capacity, size, recipe.n_members), np.float32),
             mask_choices=np.zeros(capacity, np.int32),
+            shares=np.zeros(capacity, np.float32),
             n_steps=np.array(0, np.int32),
         )
-        decay = recipe.decay(int(state.n_steps) + n_rows / size)
+        decay = recipe.decay(float(state.n_steps) + n_rows / size)
         scalars = recipe.gamma, recipe.learning_rate, decay, self._n_features
         self._settings = Settings(*(tf.constant(x, tf.float32) for x in scalars))
         self._masks = _draw_masks(recipe, rng)
@@ -147,6 +150,8 @@ class Engine:
         row_weights = buffers.weights.reshape(self.rows_per_call, -1)
         row_weights[:n_rows], row_weights[n_rows:] = weights, 0
         buffers.mask_choices[:] = self._rng.integers(_n_masks(size), size=capacity)
+        rows_left = n_rows - size * np.arange(capacity)
+        buffers.shares[:] = (rows_left.clip(0, size) / self._rows_per_step).clip(max=1)
         buffers.n_steps[...] = math.ceil(n_rows / size)
 
 
@@ -198,13 +203,13 @@ def _take_steps(arguments: Arguments) -> tuple[OptimizerState, tf.Tensor]:
             tf.gather(batches.weights, i),
         )
         targets = one_hot(TENSORFLOW, tf.gather(batches.codes, i), n_outputs)
-        values = Arrays.values(state)
+        values, share = Arrays.values(state), tf.gather(batches.shares, i)
         with tf.GradientTape() as tape:
             tape.watch(values)
             logits = values.ensemble(TENSORFLOW).logits(TENSORFLOW, features, dropout)
             losses = focal_loss(TENSORFLOW, logits, targets, settings.gamma, axis=1)
             loss = tf.reduce_sum(losses * tf.transpose(weights)) / batch_size
-        state = optimizer.update(state, tape.gradient(loss, values), settings)
+        state = optimizer.update(state, tape.gradient(loss, values), settings, share)
         return i + 1, state, seen.write(i, logits[0])
 
     seen = tf.TensorArray("float32", capacity, element_shape=(n_outputs, batch_size))

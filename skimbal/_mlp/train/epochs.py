@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from tqdm.auto import tqdm
 
+from skimbal._core.progress import ProgressBar
 from skimbal._core.threads import single_threaded_blas
 from skimbal._mlp.ensemble import Ensemble
 from skimbal._mlp.train.examples import Examples
@@ -43,14 +43,13 @@ class Loop:
     tally: Tally
     class_weight: np.ndarray
     validation: Validation | None = None
-    stop_early: bool = False
 
     @single_threaded_blas()
     def run(self, schedule: Schedule, history: History) -> Outcome:
         """Train, and append each epoch's figures to `history`."""
         best: Checkpoint | None = None
         quiet = not self.recipe.verbose
-        with tqdm(
+        with ProgressBar(
             total=schedule.n_rows, unit="row", unit_scale=True, disable=quiet
         ) as bar:
             for number, epoch in enumerate(schedule.epochs, start=1):
@@ -64,7 +63,7 @@ class Loop:
                 validation = self._measure(outputs)
                 history = history.then(training, validation)
                 bar.set_postfix(loss=training.loss[0], val_loss=validation.loss[0])
-                if self.stop_early:
+                if self.recipe.early_stopping:
                     latest = Checkpoint.calibrated(
                         number, ensemble, outputs, self.recipe.gamma, self.class_weight
                     )
@@ -76,7 +75,7 @@ class Loop:
             self._ensemble() if best is None else best.ensemble, history, best
         )
 
-    def _train(self, epoch: Epoch, bar: tqdm) -> Outputs:
+    def _train(self, epoch: Epoch, bar: ProgressBar) -> Outputs:
         """Train on the rows in order, and return what the first member made of them."""
         size = self.engine.rows_per_call
         recent: deque[Outputs] = deque(maxlen=MAX_MEASURED_ROWS // size + 1)

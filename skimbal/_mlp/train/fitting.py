@@ -6,17 +6,21 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from skimbal._core.labels import check_classes
+from skimbal._core.process import start_tensorflow
 from skimbal._mlp.ensemble import Ensemble
 from skimbal._mlp.losses import best_constant
 from skimbal._mlp.model import Calibration, Model
 from skimbal._mlp.train.epochs import Loop, Outcome
 from skimbal._mlp.train.examples import Examples
 from skimbal._mlp.train.history import Figures, History
+from skimbal._mlp.train.kinship import Kinship
 from skimbal._mlp.train.pilot import likeness
 from skimbal._mlp.train.recipe import Recipe, class_weights
 from skimbal._mlp.train.result import Tally, TrainedModel
-from skimbal._mlp.train.schedule import Schedule, budget, passes
-from skimbal._mlp.train.validation import Validation, stops_early
+from skimbal._mlp.train.schedule import MIN_STEPS, Schedule, budget, passes
+from skimbal._mlp.train.state import WHOLE_STEPS, Pace
+from skimbal._mlp.train.validation import Validation
 
 if TYPE_CHECKING:
     from skimbal._mlp.train.engine import Engine
@@ -33,6 +37,7 @@ def untrained(
     weighted = class_weight * np.maximum(labels.totals, least)
     logits = best_constant(weighted / weighted.sum(), recipe.gamma)
     sizes = examples.encoder.width, *recipe.hidden_layer_sizes
+    recipe.for_rows(len(labels)).check_memory(examples.encoder.width)
     model = Model(
         examples.table.schema,
         examples.encoder,
@@ -43,6 +48,7 @@ def untrained(
     return TrainedModel(
         labels.classes,
         model,
+        model.calibration,
         class_weight,
         History(Figures.unmeasured(0)),
         best_epoch=None,
@@ -56,41 +62,45 @@ def train(
     recipe: Recipe,
     start: TrainedModel,
     examples: Examples,
+    kinship: Kinship,
     own_validation: Examples | None,
     rng: np.random.Generator,
 ) -> TrainedModel:
     """Train for the recipe's epochs, or until the validation rows say to stop."""
     start = _counting(recipe, start, examples)
-    stop_early = stops_early(recipe, examples.labels, own_validation)
+    recipe = recipe.for_rows(len(examples.table))
     validation = None
     if own_validation is not None:
+        if recipe.early_stopping:
+            check_classes(start.classes[own_validation.labels.totals > 0], "y_val")
         validation = Validation.on_own_rows(own_validation, rng)
-    elif stop_early:
-        validation = Validation.by_holding_out(examples, recipe, rng)
+    elif recipe.early_stopping:
+        validation = Validation.by_holding_out(examples, kinship, recipe, rng)
 
     examples = examples.for_many_visits()
-    schedule = _schedule(recipe, examples, rng)
+    schedule = _schedule(recipe, examples, kinship, rng)
     engine = _engine(recipe, start, schedule, rng)
-    loop = Loop(
-        recipe,
-        engine,
-        examples,
-        start.tally,
-        start.class_weight,
-        validation,
-        stop_early,
-    )
+    loop = Loop(recipe, engine, examples, start.tally, start.class_weight, validation)
     return _after(recipe, start, loop.run(schedule, start.history))
 
 
 def train_further(
     recipe: Recipe, start: TrainedModel, examples: Examples
 ) -> TrainedModel:
-    """Train for one pass over a chunk of rows."""
+    """Train for one pass over a chunk of rows, and keep the calibration.
+
+    A batch under half full takes that share of a step, so a few rows count little.
+    """
+    steps_before = 0.0
+    if start.tally.n_rows:  # a fit keeps no optimiser, but took about this many steps
+        steps_before = max(start.tally.n_rows / recipe.batch_size, MIN_STEPS)
     start = _counting(recipe, start, examples)
+    pace = Pace(min(recipe.batch_size / 2, start.tally.n_rows), steps_before)
+    recipe = recipe.for_rows(len(examples.table))
+
     rng = np.random.default_rng([start.seed, start.tally.n_rows])
     schedule = passes(examples.labels.class_rows, 1, rng)
-    engine = _engine(recipe, start, schedule, rng)
+    engine = _engine(recipe, start, schedule, rng, pace)
     loop = Loop(recipe, engine, examples, start.tally, start.class_weight)
     trained = _after(recipe, start, loop.run(schedule, start.history))
     return replace(trained, optimizer=engine.state())
@@ -103,33 +113,46 @@ def _counting(recipe: Recipe, start: TrainedModel, examples: Examples) -> Traine
     return replace(start, tally=tally, class_weight=class_weight)
 
 
-def _schedule(recipe: Recipe, examples: Examples, rng: np.random.Generator) -> Schedule:
+def _schedule(
+    recipe: Recipe, examples: Examples, kinship: Kinship, rng: np.random.Generator
+) -> Schedule:
     class_rows = examples.labels.class_rows
     if recipe.max_epochs is not None:
         return passes(class_rows, recipe.max_epochs, rng)
     pilot = None if recipe.raw else partial(likeness, examples, rng)
-    return budget(class_rows, recipe.batch_size, pilot, rng)
+    return budget(class_rows, kinship.n_distinct, recipe.batch_size, pilot, rng)
 
 
 def _engine(
-    recipe: Recipe, start: TrainedModel, schedule: Schedule, rng: np.random.Generator
+    recipe: Recipe,
+    start: TrainedModel,
+    schedule: Schedule,
+    rng: np.random.Generator,
+    pace: Pace = WHOLE_STEPS,
 ) -> "Engine":
+    start_tensorflow()
     from skimbal._mlp.train.engine import Engine  # imports TensorFlow
 
-    return Engine(recipe, start.model.ensemble, schedule.n_rows, rng, start.optimizer)
+    return Engine(
+        recipe, start.model.ensemble, schedule.n_rows, rng, start.optimizer, pace
+    )
 
 
 def _after(recipe: Recipe, start: TrainedModel, outcome: Outcome) -> TrainedModel:
     """Return the model that a run of the loop has made of `start`."""
-    calibration, best_epoch = Calibration.identity(outcome.ensemble.n_outputs), None
-    if outcome.best is not None:
-        calibration, best_epoch = outcome.best.calibration, outcome.best.epoch
-    if recipe.prior_correction:
-        calibration = calibration.divided_by(start.class_weight)
+    best = outcome.best
+    calibration = start.calibration if best is None else best.calibration
+    corrected = calibration.divided_by(start.class_weight)
     model = replace(
         start.model,
         ensemble=outcome.ensemble,
         gamma=recipe.gamma,
-        calibration=calibration,
+        calibration=corrected if recipe.prior_correction else calibration,
     )
-    return replace(start, model=model, history=outcome.history, best_epoch=best_epoch)
+    return replace(
+        start,
+        model=model,
+        calibration=calibration,
+        history=outcome.history,
+        best_epoch=None if best is None else best.epoch,
+    )

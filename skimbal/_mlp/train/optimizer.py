@@ -25,13 +25,14 @@ class Settings(NamedTuple):
 
 
 def update(
-    state: OptimizerState, gradients: Arrays, settings: Settings
+    state: OptimizerState, gradients: Arrays, settings: Settings, share: tf.Tensor
 ) -> OptimizerState:
-    """Take one step. Only the kernels decay."""
-    number = tf.cast(state.n_steps + 1, tf.float32)
+    """Take `share` of a step, which is at most one. Only the kernels decay."""
+    number = state.n_steps + share
     step = _Step(
         number,
-        rate=settings.learning_rate * tf.minimum(number / WARM_UP_STEPS, 1),
+        share,
+        rate=share * settings.learning_rate * tf.minimum(number / WARM_UP_STEPS, 1),
         n_members=state.biases[0].value.shape[0],
     )
     n_inputs = [settings.n_features]
@@ -41,7 +42,7 @@ def update(
         kernels=tuple(step.kernel(*k, settings.weight_decay) for k in kernels),
         biases=tuple(map(step.bias, state.biases, gradients.biases)),
         gates=tuple(map(step.gate, state.gates, gradients.gates)),
-        n_steps=state.n_steps + 1,
+        n_steps=number,
     )
 
 
@@ -50,6 +51,7 @@ class _Step:
     """How each sort of parameter moves in the step `number`, counted from one."""
 
     number: tf.Tensor
+    share: tf.Tensor
     rate: tf.Tensor
     n_members: int
 
@@ -57,13 +59,13 @@ class _Step:
         self, old: Parameter, gradient: tf.Tensor, n_inputs: tf.Tensor, decay: tf.Tensor
     ) -> Parameter:
         if isinstance(old.moments, Muon):
-            move = muon(gradient, old.moments, self.n_members, n_inputs)
+            move = muon(gradient, old.moments, self.n_members, n_inputs, self.share)
         else:
-            move = adam(gradient, old.moments, self.number)
+            move = adam(gradient, old.moments, self.number, self.share)
         return self._apply(old, move.direction + decay * old.value, move.moments)
 
     def bias(self, old: Parameter, gradient: tf.Tensor, speed: float = 1) -> Parameter:
-        move = adam(gradient, Adam(*old.moments), self.number)
+        move = adam(gradient, Adam(*old.moments), self.number, self.share)
         return self._apply(old, speed * move.direction, move.moments)
 
     def gate(self, old: Parameter, gradient: tf.Tensor) -> Parameter:
@@ -74,7 +76,7 @@ class _Step:
     ) -> Parameter:
         value = old.value - self.rate * direction
         # The average spans about the last tenth of the steps, and a thousand at most.
-        newest = tf.maximum(9 / (self.number + 8), 1e-3)
+        newest = self.share * tf.clip_by_value(9 / (self.number + 8), 1e-3, 1)
         return Parameter(value, old.average + newest * (value - old.average), moments)
 
 
@@ -86,21 +88,35 @@ class Move:
     moments: Adam | Muon
 
 
-def adam(gradient: tf.Tensor, old: Adam, step: tf.Tensor) -> Move:
+def adam(gradient: tf.Tensor, old: Adam, step: tf.Tensor, share: tf.Tensor) -> Move:
     """Divide the momentum by the gradient's typical size."""
-    mean = MOMENTUM * old.mean + (1 - MOMENTUM) * gradient
-    square = SQUARE_MOMENTUM * old.square + (1 - SQUARE_MOMENTUM) * gradient * gradient
+    mean = _running(old.mean, gradient, MOMENTUM, share)
+    square = _running(old.square, gradient * gradient, SQUARE_MOMENTUM, share)
     unbias = tf.sqrt(1 - SQUARE_MOMENTUM**step) / (1 - MOMENTUM**step)
     return Move(unbias * mean * tf.math.rsqrt(square + 1e-16), Adam(mean, square))
 
 
-def muon(gradient: tf.Tensor, old: Muon, n_members: int, n_inputs: tf.Tensor) -> Move:
+def muon(
+    gradient: tf.Tensor,
+    old: Muon,
+    n_members: int,
+    n_inputs: tf.Tensor,
+    share: tf.Tensor = 1.0,
+) -> Move:
     """Orthogonalise each member's momentum, to about the length of Adam's direction."""
-    mean = MOMENTUM * old.mean + (1 - MOMENTUM) * gradient
+    mean = _running(old.mean, gradient, MOMENTUM, share)
     ahead = MOMENTUM * mean + (1 - MOMENTUM) * gradient
     ahead = tf.reshape(ahead, (n_members, -1, gradient.shape[-1]))
     length = 0.3 * tf.sqrt(tf.maximum(float(ahead.shape[1]), n_inputs))
     return Move(tf.reshape(_orthogonalise(ahead, length), gradient.shape), Muon(mean))
+
+
+def _running(
+    mean: tf.Tensor, latest: tf.Tensor, momentum: float, share: tf.Tensor
+) -> tf.Tensor:
+    """Update a running mean with a value that `share` has already made smaller."""
+    kept = momentum**share
+    return kept * mean + (1 - kept) / share * latest
 
 
 def _orthogonalise(matrices: tf.Tensor, length: tf.Tensor) -> tf.Tensor:

@@ -1,16 +1,22 @@
 """A network estimator's options, checked and resolved for training."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from skimbal._core.arrays import Label
 from skimbal._core.checks import check_choice, check_number
+from skimbal._core.memory import available_bytes
 from skimbal._mlp.model import Model
 
 ClassWeight: TypeAlias = Mapping[Label, float] | str | None
+
+# A batch of up to this size is never clipped, so that small fits share a compilation.
+USUAL_BATCH_SIZE = 256
 
 
 @dataclass(frozen=True)
@@ -63,6 +69,28 @@ class Recipe:
         if self.weight_decay is None:
             return min(400 / n_steps, 1.5)
         return self.weight_decay
+
+    def for_rows(self, n_rows: int) -> Self:
+        """Clip a large batch to the rows, rounded up to a power of two."""
+        most = max(2 ** math.ceil(math.log2(n_rows)), USUAL_BATCH_SIZE)
+        return replace(self, batch_size=min(self.batch_size, most))
+
+    def check_memory(self, n_features: int) -> None:
+        """Refuse networks whose training would not fit in the free memory."""
+        sizes = n_features, *self.hidden_layer_sizes, 1
+        n_weights = sum(n_in * n_out for n_in, n_out in pairwise(sizes))
+        # The optimiser, the gradients and the checkpoints each hold all the weights.
+        # Each unit has dropout masks for about 2,048 rows, and a batch's activations.
+        per_unit = 2 * 2048 + 6 * self.batch_size
+        n_floats = self.n_members * (12 * n_weights + sum(sizes[1:]) * per_unit)
+        needed = 4 * (n_floats + 3 * self.batch_size * n_features) / 2**30
+        if needed > 0.1 and needed > (free := available_bytes() / 2**30):
+            raise MemoryError(
+                f"Training with hidden_layer_sizes={self.hidden_layer_sizes}, "
+                f"n_estimators={self.n_members} and batch_size={self.batch_size} on "
+                f"{n_features:,} features needs about {needed:,.1f} GiB, but "
+                f"{free:,.1f} GiB is free. Lower one of them."
+            )
 
     def check_architecture(self, model: Model) -> None:
         """Require a model that this recipe can train further."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from skimbal._core.labels import Labels
 from skimbal._core.saving import saved_as
-from skimbal._mlp.model import Model
+from skimbal._mlp.model import Calibration, Model
 from skimbal._mlp.serve.scorer import Scorer
 from skimbal._mlp.train.history import History
 from skimbal._mlp.train.state import OptimizerState
@@ -34,6 +34,7 @@ class TrainedModel:
 
     classes: np.ndarray
     model: Model
+    calibration: Calibration  # the model's, before any prior correction
     class_weight: np.ndarray
     history: History
     best_epoch: int | None

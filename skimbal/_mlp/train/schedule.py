@@ -50,6 +50,7 @@ class _Stratum:
     """Rows that are drawn equally often."""
 
     rows: np.ndarray
+    n_distinct: int
     share_of_data: float
     share_of_draws: float
 
@@ -66,6 +67,7 @@ def passes(
 
 def budget(
     class_rows: Sequence[np.ndarray],
+    n_distinct: np.ndarray,
     batch_size: int,
     likeness: Likeness | None,
     rng: np.random.Generator,
@@ -73,29 +75,37 @@ def budget(
     """Draw epochs in which no class has under about half of an even share.
 
     Most rows of a common class say little that the others do not. Those that do matter
-    look like a rare class, and are drawn more often.
+    look like a rare class, and are drawn more often. Copies say nothing new, so the
+    draws follow each class's `n_distinct` rows.
     """
-    *rare, common = strata = _class_strata(class_rows)
+    *rare, common = strata = _class_strata(class_rows, n_distinct)
     n_draws = _n_draws(strata, batch_size)
     rows_per_epoch = round(n_draws / batch_size / AUTO_EPOCHS) * batch_size
-    if likeness is not None and rare[0].share_of_data < 0.5 / len(strata):
+    if likeness is not None and rare[0].n_distinct / n_distinct.sum() < 0.5 / len(
+        strata
+    ):
         size = int(MAX_RANKED_PER_DRAW * n_draws)
         candidates = sample_evenly([common.rows], size, rng).rows
         ranked = candidates[np.argsort(-likeness(candidates), stable=True)]
-        first_tier = int(np.median([len(stratum.rows) for stratum in rare]))
+        first_tier = int(np.median([stratum.n_distinct for stratum in rare]))
         strata = rare + _tiers(common, ranked, first_tier)
     return Schedule(_draw(strata, rows_per_epoch, rng), AUTO_EPOCHS, rows_per_epoch)
 
 
-def _class_strata(class_rows: Sequence[np.ndarray]) -> list[_Stratum]:
+def _class_strata(
+    class_rows: Sequence[np.ndarray], n_distinct: np.ndarray
+) -> list[_Stratum]:
     """Return the classes that have rows, from the rarest to the commonest."""
-    class_rows = sorted((rows for rows in class_rows if len(rows)), key=len)
+    codes = [code for code in np.argsort(n_distinct, stable=True) if n_distinct[code]]
+    class_rows, n_distinct = [class_rows[code] for code in codes], n_distinct[codes]
     counts = np.array([len(rows) for rows in class_rows])
     of_data = counts / counts.sum()
-    of_draws = np.maximum(of_data, 0.5 / len(counts))
+    of_draws = np.maximum(n_distinct / n_distinct.sum(), 0.5 / len(counts))
     # The commonest class makes room for the others, with up to half of its share.
     of_draws[-1] = max(1 - of_draws[:-1].sum(), of_draws[-1] / 2)
-    return list(map(_Stratum, class_rows, of_data, of_draws / of_draws.sum()))
+    return list(
+        map(_Stratum, class_rows, n_distinct, of_data, of_draws / of_draws.sum())
+    )
 
 
 def _n_draws(strata: list[_Stratum], batch_size: int) -> float:
@@ -104,8 +114,8 @@ def _n_draws(strata: list[_Stratum], batch_size: int) -> float:
     That follows the effective size of the data: the draws that it takes to see every
     row of the classes other than the commonest.
     """
-    n_rows = sum(len(stratum.rows) for stratum in strata)
-    effective = min(max(len(s.rows) / s.share_of_draws for s in strata[:-1]), n_rows)
+    n_rows = sum(stratum.n_distinct for stratum in strata)
+    effective = min(max(s.n_distinct / s.share_of_draws for s in strata[:-1]), n_rows)
     wanted = max(MIN_STEPS * batch_size, 1536 * effective**0.5, effective)
     return min(wanted, max(MAX_PASSES * n_rows, MIN_TINY_STEPS * batch_size))
 
@@ -123,7 +133,7 @@ def _tiers(common: _Stratum, ranked: np.ndarray, first_size: int) -> list[_Strat
     sizes = np.diff(bounds) / len(ranked)
     attention = FOCUS / len(tiers) + (1 - FOCUS) * sizes
     of_data, of_draws = common.share_of_data * sizes, common.share_of_draws * attention
-    return list(map(_Stratum, tiers, of_data, of_draws))
+    return list(map(_Stratum, tiers, np.diff(bounds), of_data, of_draws))
 
 
 def _draw(

@@ -13,6 +13,16 @@ from skimbal._core.saving import saved_as
 from skimbal._mlp.ensemble import Ensemble, Layer
 
 
+class Pace(NamedTuple):
+    """How far a run's steps go."""
+
+    rows_per_step: float  # a batch of fewer rows takes that share of a step
+    steps_before: float  # those that the ensemble has had, if no state says so
+
+
+WHOLE_STEPS = Pace(rows_per_step=1, steps_before=0)
+
+
 @saved_as("Adam")
 class Adam(NamedTuple):
     """Running means of the gradient and of its square."""
@@ -58,11 +68,11 @@ class OptimizerState(NamedTuple):
     biases: tuple[Parameter, ...]
     # A scale for each member and feature: one array, or none for raw features.
     gates: tuple[Parameter, ...]
-    n_steps: Array
+    n_steps: Array  # a float, since a small batch may take part of a step
 
     @classmethod
-    def start(cls, ensemble: Ensemble, width: int, raw: bool) -> Self:
-        """Return the state before the first step, for features padded to `width`.
+    def start(cls, ensemble: Ensemble, width: int, raw: bool, n_steps: float) -> Self:
+        """Return a state with no momentum, for features padded to `width`.
 
         Encoded features are strongly correlated, which suits Muon (Jordan et al. 2024)
         for the hidden kernels. Everything else takes AdamW steps.
@@ -77,7 +87,7 @@ class OptimizerState(NamedTuple):
                 Parameter.start(layer.bias, Adam) for layer in ensemble.layers
             ),
             gates=tuple(Parameter.start(gate, Adam) for gate in gates),
-            n_steps=np.array(0, np.int32),
+            n_steps=np.array(n_steps, np.float32),
         )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from skimbal._core.checks import check_number
 from skimbal._core.curve import Curve
+from skimbal._core.held_out import HeldOut
 from skimbal._threshold.search.guarantees import (
     certify_precision,
     most_errors,
@@ -76,9 +77,8 @@ class Limits:
                 "matrix of costs, or fit one class against the rest."
             )
 
-    def check_certifiable(self, is_positive: np.ndarray) -> None:
-        """Require enough held-out rows for a faultless rule to earn the guarantee."""
-        n_rows, n_positives = len(is_positive), int(np.count_nonzero(is_positive))
+    def check_certifiable(self, n_positives: int, n_rows: int) -> None:
+        """Require enough distinct rows for a faultless rule to earn the guarantee."""
         evidence = {
             "min_precision": (n_positives, "positives"),
             "min_recall": (n_positives, "positives"),
@@ -92,13 +92,18 @@ class Limits:
             if available < needed:
                 raise ValueError(
                     f"{limit} with confidence={self.confidence} needs at least "
-                    f"{needed} held-out {noun}, but there are {available}. Add rows, "
-                    "hold more out (such as cv=0.5), or lower the limit's strictness "
-                    "or the confidence."
+                    f"{needed} held-out {noun}, but there are {available} distinct "
+                    "ones. Add rows, hold more out (such as cv=0.5), or lower the "
+                    "limit's strictness or the confidence."
                 )
 
-    def allowed(self, curve: Curve) -> np.ndarray:
-        """Mark the thresholds that meet every limit. Flagging nothing meets none."""
+    def allowed(self, held_out: HeldOut) -> np.ndarray:
+        """Mark the thresholds that meet every limit. Flagging nothing meets none.
+
+        Copies are no further evidence, so a guarantee is earned on the distinct rows.
+        It must also hold on the rows as they come, whose rates may differ.
+        """
+        curve = held_out.curve
         allowed = np.ones(len(curve), dtype=bool)
         allowed[0] = not self
         for limit in self.each:
@@ -106,15 +111,18 @@ class Limits:
                 allowed &= limit.met(curve)
             else:
                 allowed &= limit.certified(curve, self._risk)
+                if held_out.bundles.ids is not None:
+                    allowed &= limit.certified(held_out.distinct_curve, self._risk)
         return allowed
 
-    def explain_unmet(self, curve: Curve) -> str:
+    def explain_unmet(self, held_out: HeldOut) -> str:
         """Say how far each limit must give way for some threshold to meet them all."""
+        curve = held_out.curve
         sure = "" if self.confidence is None else f" with confidence={self.confidence}"
         attainable = " or ".join(
             f"{limit.name}={value:.4g}"
             for limit in self.each
-            if (value := self._best_attainable(curve, limit)) is not None
+            if (value := self._best_attainable(held_out, limit)) is not None
         )
         return (
             f"No threshold meets {self}{sure} on the {curve.n_positives:g} positives "
@@ -128,7 +136,7 @@ class Limits:
         """Each limit's share of the chance of failure, so that all hold together."""
         return (1 - (self.confidence or 0)) / len(self.each)
 
-    def _best_attainable(self, curve: Curve, limit: Limit) -> float | None:
+    def _best_attainable(self, held_out: HeldOut, limit: Limit) -> float | None:
         """Bisect for one limit's strictest workable value, with the others as set."""
         others = [other for other in self.each if other is not limit]
         n_steps = 10_000
@@ -137,7 +145,7 @@ class Limits:
         while abs(strict - loose) > 1:
             step = (loose + strict) // 2
             trial = replace(limit, value=step / n_steps)
-            if replace(self, each=(*others, trial)).allowed(curve).any():
+            if replace(self, each=(*others, trial)).allowed(held_out).any():
                 loose, workable = step, trial.value
             else:
                 strict = step

@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.metrics import get_scorer, get_scorer_names
+from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 
 from skimbal._core.checks import check_number
 from skimbal._core.metrics import (
@@ -46,7 +47,17 @@ def objective_of(
                 "such as 'f1_macro' or 'balanced_accuracy'."
             )
         return CountObjective(partial(POSITIVE_CLASS_METRICS[scoring], k=positive))
-    return ScorerObjective(_scorer(scoring), scorer_input)
+    scorer = _scorer(scoring)
+    return ScorerObjective(scorer, scorer_input, not declines_weights(scorer, "score"))
+
+
+def declines_weights(consumer: object, method: str) -> bool:
+    """Return whether the user has asked for a method to get no weights, or others."""
+    routing = get_routing_for_object(consumer)
+    if not isinstance(routing, MetadataRequest):
+        return False
+    request = getattr(routing, method).requests.get("sample_weight")
+    return request not in (True, None, "sample_weight")
 
 
 def _scorer(scoring: Scoring) -> Callable[..., float]:

@@ -4,6 +4,7 @@ import numpy as np
 
 from skimbal._core.curve import Curve
 from skimbal._core.held_out import HeldOut
+from skimbal._core.metrics import Confusion
 from skimbal._threshold.rule import Threshold
 from skimbal._threshold.search.limits import Limits
 from skimbal._threshold.search.objectives import Objective
@@ -19,12 +20,14 @@ def along_curve(objective: Objective, held_out: HeldOut, positive: int) -> np.nd
     def predict(point: int) -> np.ndarray:
         return Threshold(curve.threshold[point], positive).decide(held_out.scores)
 
-    return objective.of_rules(held_out, counts, predict)
+    return objective.of_rules(held_out, Confusion(counts), predict)
 
 
-def choose_point(curve: Curve, objectives: np.ndarray, limits: Limits) -> int | None:
+def choose_point(
+    held_out: HeldOut, objectives: np.ndarray, limits: Limits
+) -> int | None:
     """Return the steady peak if the limits allow it, else the best that they allow."""
-    allowed = limits.allowed(curve)
+    curve, allowed = held_out.curve, limits.allowed(held_out)
     if not allowed.any():
         return None
     best = steady_best(curve, objectives)

@@ -1,0 +1,59 @@
+"""SMOTE before a network, which validates on real rows that SMOTE never saw."""
+
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils.class_weight import compute_sample_weight
+
+from skimbal._core.arrays import Matrix
+from skimbal._core.bundles import Bundles
+from skimbal._core.labels import Labels
+
+VALIDATION_FRACTION = 0.2
+
+
+class AfterSmote(ClassifierMixin, BaseEstimator):
+    """Fits `network` on a numeric matrix whose classes SMOTE has balanced."""
+
+    __metadata_request__fit: ClassVar = {"groups": True}
+
+    def __init__(self, network: BaseEstimator, random_state: int) -> None:
+        self.network = network
+        self.random_state = random_state
+
+    def fit(self, X: Matrix, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        from imblearn.over_sampling import SMOTE  # late, to keep `import skimbal` quick
+
+        labels, rng = Labels.read(y), np.random.default_rng(self.random_state)
+        bundles = Bundles.find(X, labels, groups)
+        held = bundles.hold_out(labels, VALIDATION_FRACTION, 1, least=5, rng=rng)[:, 0]
+        network, validation = clone(self.network), {}
+        if np.count_nonzero(labels[held].sizes) < 2:
+            held[:] = False
+            network.set_params(early_stopping=False)
+        else:
+            y_val = labels[held].y
+            weights = compute_sample_weight("balanced", y_val)  # as SMOTE's classes are
+            validation = {
+                "X_val": X[held],
+                "y_val": y_val,
+                "sample_weight_val": weights,
+            }
+
+        rows, y = X[~held], labels[~held].y
+        if n_neighbours := min(5, labels[~held].sizes.min() - 1):
+            smote = SMOTE(k_neighbors=int(n_neighbours), random_state=self.random_state)
+            rows, y = smote.fit_resample(rows, y)
+        self.network_, self.classes_ = (
+            network.fit(rows, y, **validation),
+            labels.classes,
+        )
+        return self
+
+    def predict_proba(self, X: Matrix) -> np.ndarray:
+        return self.network_.predict_proba(X)
+
+    def predict(self, X: Matrix) -> np.ndarray:
+        return self.network_.predict(X)

@@ -1,0 +1,68 @@
+"""How the training rows depend on each other, and so which may validate which."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skimbal._core.bundles import Bundles, read_groups
+from skimbal._core.copies import find_copies, n_distinct
+from skimbal._core.labels import Labels
+from skimbal._mlp.train.synthetic import N_PROBED, Synthetic
+from skimbal._table.schema import Table
+
+
+@dataclass(frozen=True)
+class Kinship:
+    """The real rows, which come first, with their bundles; and any synthetic ones."""
+
+    real: Labels
+    n_distinct: np.ndarray  # the real rows of each class, counting copies once
+    bundles: Bundles
+    synthetic: Synthetic | None
+
+    @classmethod
+    def find(cls, table: Table, labels: Labels, groups: ArrayLike | None) -> Self:
+        """Find the copies, the user's groups and the rows that an oversampler made."""
+        values = table.values
+        if groups is not None and _were_appended(labels, np.shape(groups)):
+            synthetic = Synthetic.after(np.shape(groups)[0], values, labels)
+        else:
+            synthetic = Synthetic.find(values, labels)
+        if synthetic is not None:
+            values, real = values[: synthetic.n_real], labels[: synthetic.n_real]
+        else:
+            real = labels
+
+        numbered = None
+        if groups is not None:
+            is_for_all = np.shape(groups)[:1] == (len(labels),)
+            numbered = read_groups(groups, len(labels if is_for_all else real))
+            numbered = numbered[: len(real)] if numbered.any() else None
+        copies = find_copies(values, real)
+        return cls(
+            real, n_distinct(copies, real), Bundles.join(copies, numbered), synthetic
+        )
+
+    def hold_out(
+        self, n_members: int, fraction: float, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Mark the rows that each member must not train on, as (rows, members).
+
+        Each holds out other real rows, and the synthetic rows that were made from them.
+        A class that has no row to spare and one to keep stays whole in training.
+        """
+        least = 2 if self.bundles.grouped else 0.999 / min(fraction, 1 - fraction)
+        held = self.bundles.hold_out(self.real, fraction, n_members, least, rng)
+        if self.synthetic is None:
+            return held
+        return np.concatenate([held, held[self.synthetic.parents].any(axis=1)])
+
+
+def _were_appended(labels: Labels, groups_shape: tuple[int, ...]) -> bool:
+    """Return whether an oversampler has added rows beyond those that have groups."""
+    if not groups_shape or not 0 < groups_shape[0] <= len(labels) - N_PROBED:
+        return False
+    given, added = labels[: groups_shape[0]], labels[groups_shape[0] :]
+    return not added.sizes[given.sizes.argmax()]

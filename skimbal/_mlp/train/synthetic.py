@@ -1,0 +1,158 @@
+"""Rows that an oversampler made, and the real rows that it made them from.
+
+SMOTE and its variants append rows that each lie between two neighbours of one class. A
+member that trained on such a row has in effect seen both neighbours.
+"""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import StandardScaler
+
+from skimbal._core.arrays import Matrix
+from skimbal._core.labels import Labels
+from skimbal._core.threads import row_slices
+
+N_NEIGHBOURS = 12  # a row's parents are sought among this many of the nearest
+MAX_DIMENSIONS = 128
+N_PROBED = 8
+# A row is between two others if the cosine of its angle to them is this close to -1.
+MAX_BEND = 1e-6
+
+
+@dataclass(frozen=True)
+class Synthetic:
+    """The synthetic rows, which are all those from `n_real` on."""
+
+    n_real: int
+    parents: np.ndarray  # (synthetic rows, 2)
+
+    @classmethod
+    def find(cls, values: Matrix, labels: Labels) -> Self | None:
+        """Look for appended rows, if the table ends in too long a run of one class."""
+        last = labels.codes[-1]
+        is_other = labels.codes != last
+        run = is_other[::-1].argmax()
+        if run < 2 * N_PROBED or (1 - is_other.mean()) ** run > 1e-6:
+            return None
+        # The class that ends first had nothing appended. If its rows too lie between
+        # each other, as on a line or a grid, then that shows nothing.
+        control, *others = sorted(
+            (rows for rows in labels.class_rows if len(rows)), key=lambda rows: rows[-1]
+        )
+        starts = []
+        for rows in others:
+            n_real = _n_real(values, rows)
+            if n_real == len(rows) or n_real >= len(control):
+                continue
+            own = _share_between(values, rows[:n_real], rows[n_real:][-4 * N_PROBED :])
+            by_chance = _share_between(
+                values, control[:n_real], control[n_real:][-4 * N_PROBED :]
+            )
+            if own > 0.5 and by_chance < 0.2:
+                starts.append(int(rows[n_real]))
+        if not starts or min(starts) <= control[-1]:
+            return None
+        return cls.after(min(starts), values, labels)
+
+    @classmethod
+    def after(cls, n_real: int, values: Matrix, labels: Labels) -> Self | None:
+        """Find the parents of the rows from `n_real` on, unless they can have none."""
+        parents = np.zeros((len(labels) - n_real, 2), np.intp)
+        for rows in labels.class_rows:
+            real, made = rows[rows < n_real], rows[rows >= n_real]
+            if len(made) and not len(real):
+                return None
+            if len(made):
+                parents[made - n_real] = _Segments.nearest(values, real, made).ends
+        return cls(n_real, parents)
+
+
+@dataclass(frozen=True)
+class _Segments:
+    """For each of some rows, the two candidates that it most nearly lies between."""
+
+    ends: np.ndarray
+    is_between: np.ndarray  # whether it does so exactly, and is a copy of neither
+
+    @classmethod
+    def nearest(cls, values: Matrix, candidates: np.ndarray, rows: np.ndarray) -> Self:
+        space = _Space.of(values[candidates])
+        n_near = min(N_NEIGHBOURS, len(candidates))
+        index = NearestNeighbors(n_neighbors=n_near, algorithm="brute")
+        index.fit(space.as_given(values[candidates]))
+        points = space.standardised(values[candidates])
+        ends, is_between = [], []
+        for part in row_slices(len(rows), n_near * MAX_DIMENSIONS):
+            cells = values[rows[part]]
+            near = index.kneighbors(space.as_given(cells), return_distance=False)
+            steps = points[near] - space.standardised(cells)[:, None]
+            lengths = np.linalg.norm(steps, axis=2)
+            steps /= np.maximum(lengths, 1e-300)[..., None]
+            # The steps to two ends point opposite ways: their cosine is -1.
+            cosines = (steps @ steps.swapaxes(1, 2)).reshape(len(near), -1)
+            pairs = np.column_stack(np.divmod(cosines.argmin(axis=1), n_near))
+            is_copy = lengths[:, 0] == 0
+            pairs[is_copy] = 0
+            ends.append(candidates[np.take_along_axis(near, pairs, axis=1)])
+            is_between.append((cosines.min(axis=1) < MAX_BEND - 1) & ~is_copy)
+        return cls(np.concatenate(ends), np.concatenate(is_between))
+
+
+@dataclass(frozen=True)
+class _Space:
+    """A map to a few dimensions, which keeps lines straight and neighbours near."""
+
+    projection: np.ndarray
+    spreads: np.ndarray
+
+    @classmethod
+    def of(cls, sample: Matrix) -> Self:
+        n_columns = sample.shape[1]
+        projection = np.eye(min(n_columns, MAX_DIMENSIONS))
+        if n_columns > MAX_DIMENSIONS:
+            shape = n_columns, MAX_DIMENSIONS
+            projection = np.random.default_rng(0).standard_normal(shape)
+        return cls(
+            projection, StandardScaler(with_mean=False).fit(_filled(sample)).scale_
+        )
+
+    def as_given(self, cells: Matrix) -> np.ndarray:
+        """Map rows in the units in which the sampler chose neighbours."""
+        return _filled(cells) @ self.projection
+
+    def standardised(self, cells: Matrix) -> np.ndarray:
+        """Map rows so that every column counts."""
+        return _filled(cells) @ (self.projection / self.spreads[:, None])
+
+
+def _filled(cells: Matrix) -> Matrix:
+    """Return a copy with zero for NaN, and no value whose square would overflow."""
+    cells = cells.astype(np.float64)
+    numbers = cells if isinstance(cells, np.ndarray) else cells.data
+    numbers[:] = np.nan_to_num(numbers).clip(-1e100, 1e100)
+    return cells
+
+
+def _share_between(values: Matrix, candidates: np.ndarray, rows: np.ndarray) -> float:
+    return _Segments.nearest(values, candidates, rows).is_between.mean()
+
+
+def _n_real(values: Matrix, rows: np.ndarray) -> int:
+    """Return how many of a class's rows come before any that lie between others."""
+
+    def are_often_between(start: int) -> bool:
+        probed = rows[start : start + N_PROBED]
+        return _share_between(values, rows[:start], probed) > 0.3
+
+    beyond, last = 2, len(rows) - N_PROBED
+    while beyond < last and not are_often_between(beyond):
+        beyond = min(2 * beyond, last)
+    if beyond > last or not are_often_between(beyond):
+        return len(rows)
+    near = bisect_left(range(beyond), True, beyond // 2, key=are_often_between)
+    segments = _Segments.nearest(values, rows[:near], rows[near : near + N_PROBED])
+    return near + int(segments.is_between.argmax())

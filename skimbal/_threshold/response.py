@@ -1,0 +1,72 @@
+"""Which of a classifier's methods gives the scores that a rule is tuned on."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from skimbal._core.bundles import Bundles
+from skimbal._core.held_out import HeldOut
+from skimbal._core.labels import Labels
+from skimbal._core.saving import saved_as
+from skimbal._core.scores import (
+    Margins,
+    check_one_score_a_class,
+    margin_method_of,
+    model_margins,
+    model_scores,
+    response_method_of,
+    saturation,
+)
+
+
+@saved_as("Response")
+@dataclass(frozen=True)
+class Response:
+    """A method, and the class whose scores are taken from it."""
+
+    method: str
+    positive: int | None
+    # Whether margins may stand in where the method's probabilities saturate.
+    may_use_margins: bool
+
+    @classmethod
+    def of(cls, model: BaseEstimator, option: str, positive: int | None) -> Self:
+        """Resolve the option `response_method`."""
+        method = response_method_of(model, option)
+        if positive is None and method == "decision_function":
+            check_one_score_a_class(model)
+        return cls(method, positive, may_use_margins=option == "auto")
+
+    def scores(self, model: BaseEstimator, X: Any) -> np.ndarray:
+        return model_scores(model, X, self.method, self.positive)
+
+    def is_saturated(self, scores: np.ndarray) -> bool:
+        """Return whether margins might tell rows apart that these scores do not."""
+        of_probabilities = self.method == "predict_proba" and self.positive is not None
+        return (
+            self.may_use_margins and of_probabilities and bool(saturation(scores).any())
+        )
+
+    def margins(self, model: BaseEstimator, X: Any) -> np.ndarray | None:
+        """Return the model's margins, if it has any that are finite."""
+        method = margin_method_of(model)
+        return (
+            None if method is None else model_margins(model, X, method, self.positive)
+        )
+
+    def held_out(
+        self, model: BaseEstimator, X: Any, labels: Labels, bundles: Bundles
+    ) -> HeldOut:
+        """Score rows that are new to one model."""
+        scores = self.scores(model, X)
+        held_out = replace(
+            HeldOut.whole(labels, scores, self.positive), bundles=bundles
+        )
+        if (
+            self.is_saturated(scores)
+            and (margins := self.margins(model, X)) is not None
+        ):
+            return replace(held_out, margins=Margins(margins, saturation(scores)))
+        return held_out
