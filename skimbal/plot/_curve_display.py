@@ -26,7 +26,7 @@ class CurveDisplay(ABC):
         self.threshold = threshold
 
     @abstractmethod
-    def plot(self, ax: "Axes | None" = None, **kwargs: object) -> Self:
+    def plot(self, ax: "Axes | None" = None, **kwargs: Any) -> Self:
         """Draw the display."""
 
     @classmethod

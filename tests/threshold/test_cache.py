@@ -20,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 from skimbal import ThresholdTuner
-from skimbal._threshold.cache import fit_cached
+from skimbal._threshold.cache.store import fit_cached
 
 X, y = np.random.default_rng(0).normal(size=(60, 2)), np.arange(60) % 2
 
