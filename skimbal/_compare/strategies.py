@@ -13,7 +13,6 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from skimbal._compare.smote import AfterSmote
 from skimbal._core.arrays import Matrix
 from skimbal._table.forms import as_frame_or_matrix
-from skimbal._table.kinds import Category
 from skimbal._table.schema import Schema
 from skimbal.discriminant import FisherDiscriminant
 from skimbal.networks import FocalMLPClassifier, WeightedMLPClassifier
@@ -52,7 +51,7 @@ class _Reader(TransformerMixin, BaseEstimator):
 def _encoder(X: Any) -> ColumnTransformer:
     """Return a step that imputes and scales numbers, and one-hot encodes text."""
     kinds = Schema.learn(as_frame_or_matrix(X)).kinds or ()
-    text = [j for j, kind in enumerate(kinds) if isinstance(kind, Category)]
+    text = [j for j, kind in enumerate(kinds) if kind.name == "category"]
     one_hot = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
     numbers = make_pipeline(
         SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True),

@@ -10,7 +10,6 @@ from skimbal._core.arrays import Matrix
 from skimbal._core.namespace import NUMPY, Array, Namespace
 from skimbal._core.saving import saved_as
 from skimbal._features.numbers import FAR, clip, squash
-from skimbal._table.kinds import Number
 from skimbal._table.schema import Schema
 
 # A column is mostly zero if it has other values in under this share of the rows.
@@ -66,7 +65,7 @@ def _stay_sparse(schema: Schema, sample: Matrix) -> np.ndarray:
     fullness = n_filled / sample.shape[0] + n_missing
     is_sparse = fullness < MAX_SPARSE_SHARE
     if schema.kinds is not None:
-        is_sparse &= [isinstance(kind, Number) for kind in schema.kinds]
+        is_sparse &= [kind.name != "category" for kind in schema.kinds]
     # Switches lose nothing without bins, but a few amounts or dates among them would.
     is_amount = n_filled > n_ones
     if np.count_nonzero(is_sparse & is_amount) < MIN_SPARSE_COLUMNS:

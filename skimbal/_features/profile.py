@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skimbal._table.kinds import Category, Kind, Number
+from skimbal._table.kinds import Kind
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,12 @@ class Profile:
     @property
     def n_numbers(self) -> int:
         """The number of distinct values, or zero if they are not quantities."""
-        return len(self.values) if isinstance(self.kind, Number) else 0
+        return len(self.values) if self.kind.name in ("number", "date") else 0
 
     @property
     def has_levels(self) -> bool:
         """Whether this is a category that varies."""
-        return isinstance(self.kind, Category) and len(self.values) > 1
+        return self.kind.name == "category" and len(self.values) > 1
 
     @property
     def median(self) -> float:

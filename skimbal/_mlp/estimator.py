@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils.validation import validate_data
 
 from skimbal._core.arrays import Seed, take
 from skimbal._core.base import LogOddsClassifier
@@ -165,7 +164,7 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
             ``model(X)``, since Keras's ``predict`` rounds X to float32.
         """
         model = self._fitted.model
-        if model.schema.kinds is not None:
+        if not model.schema.takes_matrix:
             raise ValueError(
                 "A Keras model takes numbers, but this one was fitted on text or "
                 "category columns. Encode them first, as with OneHotEncoder."
@@ -210,11 +209,7 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
 
     def _read(self, X: Any) -> Table:
         """Check X against the training columns, and read it as they were read."""
-        schema = self._fitted.model.schema
-        if not schema.header.plainly_matches(X):
-            X = as_frame_or_matrix(X)
-            validate_data(self, X, reset=False, skip_check_array=True)
-        return schema.read(X)
+        return self._fitted.model.schema.read_new(X, self)
 
 
 def _read_validation(
@@ -228,9 +223,7 @@ def _read_validation(
     schema = training.table.schema
     try:
         labels = Labels.read(y, weights, training.labels.classes)
-        X = as_frame_or_matrix(X)
-        schema.header.check(X)
-        return Examples(schema.read(X), labels, training.encoder)
+        return Examples(schema.read_new(X), labels, training.encoder)
     except ValueError as error:
         raise ValueError(f"In X_val, y_val or their weights: {error}") from error
 

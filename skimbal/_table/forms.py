@@ -1,15 +1,24 @@
-"""The forms in which X comes, brought down to two: a frame or a matrix."""
+"""The forms in which X comes, brought down to a frame, records or a matrix."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
+import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.stable.v2.dependencies import is_into_dataframe, is_polars_lazyframe
+from narwhals.stable.v2.dependencies import (
+    is_into_dataframe,
+    is_pandas_dataframe,
+    is_polars_lazyframe,
+)
 from narwhals.stable.v2.typing import IntoDataFrame
 from sklearn.utils import check_array
 
 from skimbal._core.arrays import Matrix
+from skimbal._core.header import Header
+from skimbal._table.cells import Column
 
-FrameOrMatrix: TypeAlias = IntoDataFrame | Matrix
+Records: TypeAlias = list[Mapping[str, object]]
+FrameOrMatrix: TypeAlias = IntoDataFrame | Records | Matrix
 
 _ONLY_NUMBERS = (
     "An array must hold numbers; pass text, times and pd.NA in a data frame."
@@ -17,7 +26,13 @@ _ONLY_NUMBERS = (
 
 
 def as_frame_or_matrix(X: Any) -> FrameOrMatrix:
-    """Return a frame as it is, and anything else as an array or a CSR matrix."""
+    """Return a frame or records as they are, and all else as an array or CSR."""
+    if isinstance(X, Mapping):
+        raise ValueError(
+            "X is a dict. Pass one record as [record], and columns as a data frame."
+        )
+    if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
+        return _as_records(X)
     if is_polars_lazyframe(X):
         raise ValueError("X is a LazyFrame. Call collect() on it first.")
     if not is_into_dataframe(X):
@@ -25,6 +40,49 @@ def as_frame_or_matrix(X: Any) -> FrameOrMatrix:
     if 0 in (shape := np.shape(X)):
         raise ValueError(f"X has shape {shape}; it needs a row and a column.")
     return X
+
+
+def header_of(X: FrameOrMatrix) -> Header:
+    """Describe X. The columns of records are all their keys."""
+    if not isinstance(X, list):
+        return Header.of(X)
+    names = list(dict.fromkeys(key for record in X for key in record))
+    if not names or not all(isinstance(name, str) for name in names):
+        raise ValueError(f"The records of X need keys that are text; got {names}.")
+    return Header(len(names), np.array(names, object))
+
+
+def columns_of(X: IntoDataFrame | Records, header: Header) -> list[Column]:
+    """Return the columns of a frame, or those of records that the header names."""
+    if isinstance(X, list):
+        if header.names is None:
+            raise ValueError(
+                "Records are matched to columns by name, but the model was fitted "
+                "without column names. Pass X in the form that it had in training."
+            )
+        return [Column(name, _cells(X, name)) for name in header.names]
+    if is_pandas_dataframe(X):
+        return [Column(name, series) for name, series in X.items()]
+    frame = nw.from_native(X, eager_only=True)
+    return [Column(series.name, series) for series in frame.iter_columns()]
+
+
+def _as_records(X: Sequence[Mapping[str, object]]) -> Records:
+    for i, record in enumerate(X):
+        if not isinstance(record, Mapping):
+            raise ValueError(
+                f"X is a list of dicts, but row {i} is a {type(record).__name__}."
+            )
+    return list(X)
+
+
+def _cells(records: Records, key: str) -> list[object]:
+    for i, record in enumerate(records):
+        if key not in record:
+            raise ValueError(
+                f"Record {i} of X has no key {key!r}. Give it None if it is missing."
+            )
+    return [record[key] for record in records]
 
 
 def _as_matrix(X: Any) -> Matrix:

@@ -1,18 +1,35 @@
 """How each column of X is read, and the table of numbers that results."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.stable.v2.dependencies import is_pandas_dataframe
-from narwhals.stable.v2.typing import IntoDataFrame
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
 
 from skimbal._core.arrays import Matrix
 from skimbal._core.header import Header
 from skimbal._core.saving import saved_as
-from skimbal._table.forms import FrameOrMatrix, as_frame_or_matrix
-from skimbal._table.kinds import Kind, Number, recognise
+from skimbal._table.category import Category, Code
+from skimbal._table.cells import Column
+from skimbal._table.forms import (
+    FrameOrMatrix,
+    as_frame_or_matrix,
+    columns_of,
+    header_of,
+)
+from skimbal._table.kinds import Kind, Unused
+from skimbal._table.number import Number
+from skimbal._table.recognition import (
+    Selection,
+    constant_columns,
+    declared_columns,
+    recognise,
+)
+from skimbal._table.strict import StrictNumber
+from skimbal._table.text import Text
 
 # Raw values beyond this overflow the squared gradients in single precision.
 MAX_RAW = 1e15
@@ -22,17 +39,45 @@ MAX_RAW = 1e15
 class Table:
     """X as a matrix of numbers, with NaN for a missing cell.
 
-    It is the user's own matrix, never to be written to, or a copy of their frame.
+    It is the user's own matrix, never to be written to, or a copy of their frame. Only
+    in a copy is an unused column zero.
     """
 
     schema: "Schema"
     values: Matrix
+    texts: Mapping[int, np.ndarray] = field(default_factory=dict)  # by column
 
     @classmethod
-    def for_training(cls, X: Any, *, raw: bool = False) -> "Table":
-        """Learn a schema from X, and read X by it."""
+    def for_training(
+        cls, X: Any, *, raw: bool = False, categorical_features: Selection = None
+    ) -> "Table":
+        """Learn a schema from X, and read X by it. Raw columns must all be numbers."""
         X = as_frame_or_matrix(X)
-        return Schema.learn(X, raw=raw).read(X)
+        header = header_of(X)
+        declared = declared_columns(categorical_features, header)
+        if raw and declared.any():
+            raise ValueError(
+                "categorical_features needs encoding='auto', since encoding=None uses "
+                "every value as it is."
+            )
+        if raw:
+            return Schema(header, None, raw).read(X)
+        if isinstance(X, Matrix):
+            kinds: list[Kind] = (
+                [Code() if d else Number() for d in declared] if declared.any() else []
+            )
+            return Schema.of(header, kinds, constant_columns(X)).read(X)
+        columns, kinds, texts = columns_of(X, header), [], {}
+        values = np.empty((len(columns[0].source), len(columns)), order="F")
+        for j, is_declared in enumerate(declared):
+            column = replace(columns[j])  # a copy, so that its conversions are freed
+            kind, values[:, j] = recognise(column, is_declared)
+            kinds.append(kind)
+            if isinstance(kind, Text):
+                texts[j] = kind.texts(column)
+        schema = Schema.of(header, kinds, np.array([k == Unused() for k in kinds]))
+        schema._check_values(values, X)
+        return cls(schema, values, texts)
 
     def __len__(self) -> int:
         return self.values.shape[0]
@@ -44,47 +89,111 @@ class Schema:
     """The columns that a model was fitted on."""
 
     header: Header
-    kinds: tuple[Kind, ...] | None  # None if every column is a Number
+    kinds: tuple[Kind, ...] | None  # None if every column in use is of the usual kind
     raw: bool  # whether the values are used as they are, with no encoding
+    usual: Kind = field(default_factory=StrictNumber)
+    unused: np.ndarray | None = None  # a mask, if any column is unused
 
     @classmethod
-    def learn(cls, X: FrameOrMatrix, *, raw: bool = False) -> Self:
-        """Recognise the kind of each column. Raw columns must all be numbers."""
-        header = Header.of(X)
-        if raw or isinstance(X, Matrix):
-            return cls(header, None, raw)
-        kinds = tuple(map(recognise, nw.from_native(X, eager_only=True).iter_columns()))
-        all_numbers = all(isinstance(kind, Number) for kind in kinds)
-        return cls(header, None if all_numbers else kinds, raw)
+    def of(cls, header: Header, kinds: Sequence[Kind], unused: np.ndarray) -> "Schema":
+        """Gather the kinds, but keep no list of them if they are all plain numbers."""
+        listed = None if set(kinds) <= {Number(), Unused()} else tuple(kinds)
+        return cls(header, listed, False, Number(), unused if unused.any() else None)
+
+    @staticmethod
+    def learn(
+        X: FrameOrMatrix, *, raw: bool = False, categorical_features: Selection = None
+    ) -> "Schema":
+        """Recognise the kind of each column."""
+        return Table.for_training(
+            X, raw=raw, categorical_features=categorical_features
+        ).schema
 
     def kind(self, column: int) -> Kind:
         """Return how the column at this position is read."""
-        return Number() if self.kinds is None else self.kinds[column]
+        if self.unused is not None and self.unused[column]:
+            return Unused()
+        return self.usual if self.kinds is None else self.kinds[column]
+
+    def column_kinds(self) -> dict[str | int, str]:
+        """Return the name of each column's kind, by its own name or its position."""
+        header = self.header
+        keys = range(header.n_columns) if header.names is None else header.names
+        return {key: self.kind(j).name for j, key in enumerate(keys)}
+
+    @property
+    def takes_matrix(self) -> bool:
+        """Whether a matrix of floats, with dates in seconds, can stand for X."""
+        return all(kind.takes_floats for kind in self.kinds or ())
+
+    def extended(self, X: Any, estimator: BaseEstimator | None = None) -> "Schema":
+        """Return this schema, with the new levels of a later chunk appended."""
+        if not any(isinstance(kind, Category) for kind in self.kinds or ()):
+            return self
+        X = self._checked(X, estimator)
+        assert not isinstance(X, Matrix)  # which cannot stand for a category
+        columns = columns_of(X, self.header)
+        kinds = tuple(self.kind(j).extended(c) for j, c in enumerate(columns))
+        return replace(self, kinds=kinds)
+
+    def read_new(self, X: Any, estimator: BaseEstimator | None = None) -> Table:
+        """Check X against the training columns, and read it as they were read.
+
+        scikit-learn's messages about the columns name the fitted `estimator`.
+        """
+        return self.read(self._checked(X, estimator))
 
     def read(self, X: FrameOrMatrix) -> Table:
         """Read rows whose number and names of columns have been checked."""
-        if isinstance(X, Matrix) and self.kinds is not None:
+        texts: dict[int, np.ndarray] = {}
+        if isinstance(X, Matrix):
+            self._check_matrix(X)
+            values = X
+        elif (
+            # pandas takes longer to hand over a column than a network to score a row.
+            self.kinds is None
+            and is_pandas_dataframe(X)
+            and all(dtype.kind in "biuf" for dtype in X.dtypes)
+        ):
+            values = X.to_numpy(np.float64, na_value=np.nan)
+            if self.unused is not None:
+                values = np.where(self.unused, 0.0, values)
+        else:
+            values, texts = self._read_columns(columns_of(X, self.header))
+        self._check_values(values, X)
+        return Table(self, values, texts)
+
+    def _checked(self, X: Any, estimator: BaseEstimator | None) -> FrameOrMatrix:
+        if not self.header.plainly_matches(X):
+            X = as_frame_or_matrix(X)
+            if isinstance(X, list):
+                return X
+            if estimator is None:
+                self.header.check(X)
+            else:
+                validate_data(estimator, X, reset=False, skip_check_array=True)
+        if isinstance(X, Matrix):
+            self._check_matrix(X)
+        return X
+
+    def _check_matrix(self, X: Matrix) -> None:
+        if not self.takes_matrix:
             raise ValueError(
                 "The model was fitted on a frame with text or category columns, so X "
-                f"must be a frame too; got {type(X).__name__}."
+                f"must be a frame too, or a list of dicts; got {type(X).__name__}."
             )
-        values = X if isinstance(X, Matrix) else self._read_frame(X)
-        self._check_values(values, X)
-        return Table(self, values)
 
-    def _read_frame(self, frame: IntoDataFrame) -> np.ndarray:
-        # pandas takes longer to hand over a column than a network takes to score a row.
-        if (
-            self.kinds is None
-            and is_pandas_dataframe(frame)
-            and all(dtype.kind in "biuf" for dtype in frame.dtypes)
-        ):
-            return frame.to_numpy(np.float64, na_value=np.nan)
-        columns = nw.from_native(frame, eager_only=True)
-        values = np.empty(columns.shape, order="F")
-        for j, column in enumerate(columns.iter_columns()):
-            values[:, j] = self.kind(j).read(column)
-        return values
+    def _read_columns(
+        self, columns: list[Column]
+    ) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+        values, texts = np.empty((len(columns[0].source), len(columns)), order="F"), {}
+        while columns:  # each is dropped once read, and its conversions with it
+            column, j = columns.pop(0), values.shape[1] - len(columns) - 1
+            kind = self.kind(j)
+            values[:, j] = kind.read(column)
+            if isinstance(kind, Text):
+                texts[j] = kind.texts(column)
+        return values, texts
 
     def _check_values(self, values: Matrix, X: FrameOrMatrix) -> None:
         """Refuse infinity and, among raw values, those that are missing or huge."""
@@ -98,11 +207,7 @@ class Schema:
             return
         at = np.unravel_index(self._is_bad(cells).argmax(), cells.shape)
         j = int(at[1] if isinstance(values, np.ndarray) else values.indices[at])
-        name = (
-            j
-            if isinstance(X, Matrix)
-            else nw.from_native(X, eager_only=True).columns[j]
-        )
+        name = j if isinstance(X, Matrix) else columns_of(X, self.header)[j].name
         remedy = "Replace it with a number, or with NaN if it is unknown."
         if self.raw:
             remedy = (

@@ -1,0 +1,173 @@
+"""Columns of labels, codes and ids."""
+
+import re
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from math import nan
+from typing import Self
+
+import numpy as np
+
+from skimbal._core.saving import saved_as
+from skimbal._table.cells import Column
+from skimbal._table.kinds import Kind
+from skimbal._table.scalars import as_text, is_placeholder
+
+# A spelling is a level of its own if it has this share of the rows of the commonest.
+MIN_EARNEST_SHARE = 0.2
+# Codes seldom repeat if most rows have one that is rarer than this, or ranks lower.
+MIN_COMMON_ROWS = 5
+MAX_COMMON_CODES = 255
+
+_NUMERAL = re.compile(r"(-?)0*(\d+?)(?:\.(\d*?)0*)?")
+_TRUTHS = {"true": "1", "false": "0"}
+
+
+@saved_as("LevelList")
+@dataclass(frozen=True)
+class Category(Kind):
+    """Values read as their positions in `levels`, or -1 if they are not there."""
+
+    name = "category"
+    takes_floats = False
+
+    levels: tuple[str, ...]
+
+    @classmethod
+    def learn(cls, column: Column) -> Self:
+        return cls(_levels(_count_spellings(column)))
+
+    def read(self, column: Column) -> np.ndarray:
+        cells = column.distinct.values
+        positions = [self._position(as_text(cell)) for cell in cells]
+        for cell, position in zip(cells, positions, strict=True):
+            if position == -1 and not isinstance(cell, str) and self._refuses(cell):
+                raise column.error(
+                    f"holds {type(cell).__name__} values such as {cell!r}, but in "
+                    f"training had values such as {self.levels[0]!r}. Give it the "
+                    "type that it had then."
+                )
+        return column.distinct.spread(positions)
+
+    def extended(self, column: Column) -> Self:
+        """Append the levels that are new."""
+        self.read(column)  # which refuses values of another type
+        counts = _count_spellings(column)
+        new = _levels({t: n for t, n in counts.items() if self._position(t) == -1})
+        if not new:
+            return self
+        longer = type(self)(self.levels + new)
+        # Copying the look-ups is far quicker than folding every level again.
+        exact, folded = _look_ups(new, len(self.levels))
+        vars(longer)["_exact"] = self._exact | exact
+        vars(longer)["_folded"] = self._folded | folded
+        return longer
+
+    def _position(self, text: str) -> float:
+        if (position := self._exact.get(text)) is not None:
+            return position
+        return self._folded.get(_fold(text), -1) if text.strip() else nan
+
+    def _refuses(self, cell: object) -> bool:
+        """Return whether a cell is a number, where every level is a word."""
+        return self._has_only_words and bool(_NUMERAL.fullmatch(_fold(as_text(cell))))
+
+    @cached_property
+    def _has_only_words(self) -> bool:
+        return not any(map(_NUMERAL.fullmatch, self._folded))
+
+    @cached_property
+    def _exact(self) -> dict[str, int]:
+        return {level: i for i, level in enumerate(self.levels)}
+
+    @cached_property
+    def _folded(self) -> dict[str, int]:
+        return _look_ups(self.levels, 0)[1]
+
+
+@saved_as("NumericCode")
+@dataclass(frozen=True)
+class Code(Kind):
+    """A category of numbers, each of which is its own code. Any other value is -1."""
+
+    name = "category"
+
+    @classmethod
+    def recognise(cls, column: Column) -> Self | None:
+        """Take numbers, and numerals that seldom repeat, if floats keep them apart."""
+        if column.array is not None and column.array.dtype.kind == "f":
+            return cls()
+        cells, counts = column.distinct.values, column.distinct.counts
+        common = np.sort(counts[counts >= MIN_COMMON_ROWS])[-MAX_COMMON_CODES:]
+        are_integers = not column.has_category_type and isinstance(cells[0], int)
+        if common.sum() >= counts.sum() / 2 and not are_integers:
+            return None
+        texts = [text for text in map(as_text, cells) if text.strip()]
+        try:
+            codes = np.unique([float(text) for text in texts])
+        except ValueError:
+            return None
+        return cls() if len(codes) == len(texts) and np.isfinite(codes).all() else None
+
+    def read(self, column: Column) -> np.ndarray:
+        if column.array is not None and column.array.dtype.kind == "f":
+            return column.array
+        return column.distinct.spread([_code(cell) for cell in column.distinct.values])
+
+
+def _code(cell: object) -> float:
+    text = as_text(cell)
+    try:
+        return float(_fold(text))
+    except ValueError:
+        return nan if is_placeholder(text) else -1
+
+
+def _count_spellings(column: Column) -> dict[str, int]:
+    counts: Counter[str] = Counter()
+    distinct = column.distinct
+    for cell, n_rows in zip(distinct.values, distinct.counts.tolist(), strict=True):
+        text = cell if type(cell) is str else as_text(cell)
+        if text.endswith(".0") and text[:-2].isdecimal():
+            text = text[:-2]
+        if text.strip():
+            counts[text] = counts.get(text, 0) + n_rows
+    return counts
+
+
+def _levels(counts: dict[str, int]) -> tuple[str, ...]:
+    """Sort the spellings, without those that are slips for a commoner one."""
+    texts = sorted(counts)
+    folded = list(map(_fold, texts))
+    if len(set(folded)) < len(folded):
+        most: dict[str, int] = {}
+        for text, key in zip(texts, folded, strict=True):
+            most[key] = max(most.get(key, 0), counts[text])
+        pairs = zip(texts, folded, strict=True)
+        texts = [t for t, key in pairs if counts[t] >= MIN_EARNEST_SHARE * most[key]]
+        folded = list(map(_fold, texts))
+    order = sorted(range(len(texts)), key=folded.__getitem__)
+    if all(map(str.isdecimal, folded)):
+        order.sort(key=lambda i: len(folded[i]))
+    return tuple(texts[i] for i in order)
+
+
+def _look_ups(
+    levels: tuple[str, ...], start: int
+) -> tuple[dict[str, int], dict[str, int]]:
+    """Map each level to its position, and each folded spelling to its first level."""
+    exact = {level: i for i, level in enumerate(levels, start)}
+    return exact, {_fold(level): i for level, i in reversed(exact.items())}
+
+
+def _fold(text: str) -> str:
+    """Spell alike what differs only in case, spaces, or the zeros around a number."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text)
+    text = text.strip().casefold()
+    if text[:1] in "-0123456789" and (found := _NUMERAL.fullmatch(text)):
+        sign, whole, fraction = found.groups()
+        return f"{sign}{whole}.{fraction}" if fraction else sign + whole
+    return _TRUTHS.get(text, text)

@@ -1,0 +1,101 @@
+"""Which kind each training column is."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from skimbal._core.arrays import Matrix
+from skimbal._core.header import Header
+from skimbal._table.category import Category, Code
+from skimbal._table.cells import Column
+from skimbal._table.dates import Date
+from skimbal._table.kinds import Kind, Unused
+from skimbal._table.number import Number
+from skimbal._table.text import Text
+
+Selection: TypeAlias = Sequence[str] | Sequence[int] | np.ndarray | None
+
+
+def recognise(column: Column, is_declared: bool) -> tuple[Kind, np.ndarray]:
+    """Return how to read a training column, and the numbers that this gives."""
+    kind = _kind_of(column, is_declared)
+    numbers = kind.read(column)
+    if constant_columns(numbers[:, None])[0]:
+        return Unused(), Unused().read(column)
+    return kind, numbers
+
+
+def _kind_of(column: Column, is_declared: bool) -> Kind:
+    if column.array is None and not column.distinct.values:
+        return Unused()
+    if is_declared or column.has_category_type:
+        return Code.recognise(column) or Category.learn(column)
+    if found := Date.recognise(column) or Number.recognise(column):
+        return found
+    if text := Text.recognise(column):
+        return text
+    if column.distinct.counts.max() == 1 and (column.distinct.rows >= 0).all():
+        return Unused()
+    return Code.recognise(column) or Category.learn(column)
+
+
+def constant_columns(X: Matrix) -> np.ndarray:
+    """Mark the columns that have one finite value in every row, or none in any."""
+    if isinstance(X, np.ndarray):
+        # Most columns vary within a few rows, which spares a pass over all the rest.
+        found = np.ones(X.shape[1], bool)
+        first, step = X[0], max(1, 2**16 // X.shape[1])
+        for start in range(0, len(X), step):
+            rows, expected = X[start : start + step, found], first[found]
+            is_same = (rows == expected) | (np.isnan(rows) & np.isnan(expected))
+            found[found] = is_same.all(axis=0)
+            if not found.any():
+                break
+        return found & ~np.isinf(first)
+    n_entries = np.zeros(X.shape[1], np.intp)
+    for start in range(0, X.nnz, step := max(2**20, X.shape[1])):
+        part = slice(start, start + step)
+        n_entries += np.bincount(X.indices[part][X.data[part] != 0], None, X.shape[1])
+    found = n_entries == 0
+    for j in np.flatnonzero(n_entries >= X.shape[0]):
+        if constant_columns(X[:100, [j]].toarray())[0]:
+            found[j] = constant_columns(X[:, [j]].toarray())[0]
+    return found
+
+
+def declared_columns(selection: Selection, header: Header) -> np.ndarray:
+    """Return `categorical_features` as a mask of the columns."""
+    n_columns = header.n_columns
+    mask = np.zeros(n_columns, bool)
+    if selection is None:
+        return mask
+    items = np.array(selection, object).tolist() if np.ndim(selection) == 1 else [None]
+    if items and all(isinstance(item, bool | np.bool_) for item in items):
+        if len(items) != n_columns:
+            raise ValueError(
+                f"categorical_features is a mask of length {len(items)}, but X has "
+                f"{n_columns} columns."
+            )
+        return np.array(items)
+    if all(isinstance(item, int | np.integer) for item in items):
+        if outside := [int(j) for j in items if not 0 <= j < n_columns]:
+            raise ValueError(
+                f"categorical_features has the positions {outside}, but those of X "
+                f"run from 0 to {n_columns - 1}."
+            )
+        mask[items] = True
+        return mask
+    if not all(isinstance(item, str) for item in items):
+        raise ValueError(
+            "categorical_features must be a list of names, a list of positions or a "
+            f"boolean mask; got {selection!r}."
+        )
+    if header.names is None:
+        raise ValueError(
+            "categorical_features has names, but X has no column names. Pass "
+            "positions, or a data frame."
+        )
+    if unknown := sorted(map(str, set(items) - set(header.names))):
+        raise ValueError(f"categorical_features names {unknown}, which X lacks.")
+    return np.isin(header.names, items)

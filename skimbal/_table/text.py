@@ -1,0 +1,81 @@
+"""Columns of free text."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import nan
+from typing import Self
+from zlib import crc32
+
+import numpy as np
+
+from skimbal._core.saving import saved_as
+from skimbal._table.cells import Column
+from skimbal._table.kinds import Kind
+from skimbal._table.scalars import as_text
+
+SAMPLE_SIZE = 2000
+# Phrases are text if most rows have their own, and sentences if there are many.
+MIN_PHRASE_WORDS = 2
+MIN_SENTENCE_WORDS = 7
+MIN_SENTENCES = 100
+
+# Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese put no spaces between words.
+_UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|[^\W_{_UNSPACED}]+")
+_PART_OF_ID = re.compile(r"[0-9a-f]+")
+
+
+@saved_as("Text")
+@dataclass(frozen=True)
+class Text(Kind):
+    """Free text. The table has a hash of each cell, and keeps the text beside it."""
+
+    name = "text"
+    takes_floats = False
+
+    @classmethod
+    def recognise(cls, column: Column) -> Self | None:
+        """Take a column whose words repeat, where its whole cells seldom do."""
+        counts = column.distinct.counts
+        seldom_repeats = np.count_nonzero(counts == 1) >= counts.sum() / 2
+        if not seldom_repeats and len(counts) < MIN_SENTENCES:
+            return None
+        cells = [_words(text) for text in _sample(_texts(column))]
+        n_words = sum(map(len, cells)) / max(len(cells), 1)
+        least = MIN_PHRASE_WORDS if seldom_repeats else MIN_SENTENCE_WORDS
+        if n_words < least and counts.max() > 1:
+            return None
+        uses = Counter(word for words in cells for word in set(words))
+        return cls() if any(1 < n < len(cells) for n in uses.values()) else None
+
+    def read(self, column: Column) -> np.ndarray:
+        hashes = [_hash(text) if text else nan for text in _texts(column)]
+        return column.distinct.spread(hashes)
+
+    def texts(self, column: Column) -> np.ndarray:
+        """Return each row's text, or "" if it is missing."""
+        return np.array([*_texts(column), ""], object)[column.distinct.rows]
+
+
+def _texts(column: Column) -> list[str]:
+    cells = column.distinct.values
+    return [(cell if type(cell) is str else as_text(cell)).strip() for cell in cells]
+
+
+def _hash(text: str) -> int:
+    return crc32(text.encode(errors="surrogatepass"))
+
+
+def _sample(texts: Sequence[str]) -> list[str]:
+    """Draw some of the texts, the same ones in whatever order they come."""
+    most = 2**32 * SAMPLE_SIZE / len(texts)
+    return [text for text in texts if text and _hash(text) <= most]
+
+
+def _words(text: str) -> list[str]:
+    words = _WORD.findall(text.casefold())
+    if " " in text:
+        return [word for word in words if not word.isdecimal()]
+    return [word for word in words if not _PART_OF_ID.fullmatch(word)]
