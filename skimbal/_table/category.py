@@ -2,10 +2,10 @@
 
 import re
 import unicodedata
-from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from math import nan
+from numbers import Real
 from typing import Self
 
 import numpy as np
@@ -23,6 +23,7 @@ MAX_COMMON_CODES = 255
 
 _NUMERAL = re.compile(r"(-?)0*(\d+?)(?:\.(\d*?)0*)?")
 _TRUTHS = {"true": "1", "false": "0"}
+_ANSWERS = {"1": "yes", "0": "no"}
 
 
 @saved_as("LevelList")
@@ -41,7 +42,10 @@ class Category(Kind):
 
     def read(self, column: Column) -> np.ndarray:
         cells = column.distinct.values
-        positions = [self._position(as_text(cell)) for cell in cells]
+        positions = [
+            self._position(cell if type(cell) is str else as_text(cell))
+            for cell in cells
+        ]
         for cell, position in zip(cells, positions, strict=True):
             if position == -1 and not isinstance(cell, str) and self._refuses(cell):
                 raise column.error(
@@ -68,7 +72,9 @@ class Category(Kind):
     def _position(self, text: str) -> float:
         if (position := self._exact.get(text)) is not None:
             return position
-        return self._folded.get(_fold(text), -1) if text.strip() else nan
+        if not (key := _fold(text)):
+            return nan
+        return self._folded.get(key, self._folded.get(_ANSWERS.get(key, key), -1))
 
     def _refuses(self, cell: object) -> bool:
         """Return whether a cell is a number, where every level is a word."""
@@ -101,15 +107,17 @@ class Code(Kind):
             return cls()
         cells, counts = column.distinct.values, column.distinct.counts
         common = np.sort(counts[counts >= MIN_COMMON_ROWS])[-MAX_COMMON_CODES:]
-        are_integers = not column.has_category_type and isinstance(cells[0], int)
-        if common.sum() >= counts.sum() / 2 and not are_integers:
+        are_numbers = not column.has_category_type and all(
+            isinstance(cell, Real) for cell in cells
+        )
+        if common.sum() >= counts.sum() / 2 and not are_numbers:
             return None
-        texts = [text for text in map(as_text, cells) if text.strip()]
         try:
-            codes = np.unique([float(text) for text in texts])
+            codes = [_float(text) for text in map(as_text, cells) if text.strip()]
         except ValueError:
             return None
-        return cls() if len(codes) == len(texts) and np.isfinite(codes).all() else None
+        are_apart = len(set(codes)) == len(codes) and np.isfinite(codes).all()
+        return cls() if are_apart else None
 
     def read(self, column: Column) -> np.ndarray:
         if column.array is not None and column.array.dtype.kind == "f":
@@ -120,13 +128,17 @@ class Code(Kind):
 def _code(cell: object) -> float:
     text = as_text(cell)
     try:
-        return float(_fold(text))
+        return _float(text)
     except ValueError:
         return nan if is_placeholder(text) else -1
 
 
+def _float(text: str) -> float:
+    return float(_TRUTHS.get(text.lower(), text))
+
+
 def _count_spellings(column: Column) -> dict[str, int]:
-    counts: Counter[str] = Counter()
+    counts: dict[str, int] = {}
     distinct = column.distinct
     for cell, n_rows in zip(distinct.values, distinct.counts.tolist(), strict=True):
         text = cell if type(cell) is str else as_text(cell)
@@ -170,4 +182,6 @@ def _fold(text: str) -> str:
     if text[:1] in "-0123456789" and (found := _NUMERAL.fullmatch(text)):
         sign, whole, fraction = found.groups()
         return f"{sign}{whole}.{fraction}" if fraction else sign + whole
+    if text[:1] in "([":  # an interval, whose ends may be integers or floats
+        return text.replace(".0,", ",").replace(".0]", "]").replace(".0)", ")")
     return _TRUTHS.get(text, text)

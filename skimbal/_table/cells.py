@@ -40,6 +40,11 @@ class Distinct:
         """The number of rows that have each value."""
         return np.bincount(self.rows + 1, minlength=len(self.values) + 1)[1:]
 
+    @property
+    def probe(self) -> list[object]:
+        """A few of the values, which rule most kinds out at once."""
+        return self.values[:: len(self.values) // 200 + 1]
+
     def spread(self, results: ArrayLike) -> np.ndarray:
         """Give each row the number of its value, or NaN."""
         return np.append(results, np.nan)[self.rows]

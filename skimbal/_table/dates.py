@@ -1,5 +1,6 @@
 """Columns of dates, whether they come as dates or as text."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -20,6 +21,10 @@ from skimbal._table.moments import (
 )
 from skimbal._table.scalars import array_seconds, plain, seconds
 
+MAX_SENTINELS = 2
+
+_NUMERAL = re.compile(r"-?\d+(?:\.\d+)?(?:e\+\d+)?")
+_ORDERS = (DAY_FIRST, MONTH_FIRST, YEAR_FIRST)
 _REMEDY = (
     "Convert it to dates, as with pandas.to_datetime(column, format=...), or write "
     "them like 2024-12-31."
@@ -35,12 +40,16 @@ class Date(Kind):
 
     order: str | None = None  # of a day such as 01/02/2024, if training showed it
     had_strays: bool = False
+    sentinels: tuple[str, ...] = ()  # numbers, such as 0, that stood for no date
 
     @classmethod
     def recognise(cls, column: Column) -> Self | None:
         """Take a column that is nearly all dates, in the order that reads the most."""
         if column.array is not None:
             return cls() if column.array.dtype.kind == "M" else None
+        probe = [plain(cell) for cell in column.distinct.probe]
+        if not any(_count(_parse(column, probe, order)) for order in _ORDERS):
+            return None
         cells = [plain(cell) for cell in column.distinct.values]
         by_day, by_month = _by_both_orders(column, cells)
         by_order = {DAY_FIRST: by_day, MONTH_FIRST: by_month}
@@ -54,7 +63,8 @@ class Date(Kind):
         reading = Reading.of(column, cells, numbers.tolist())
         if not reading.is_convincing:
             return None
-        return cls(order if is_settled else None, bool(reading.strays))
+        sentinels = tuple(sorted(_numerals(reading))[:MAX_SENTINELS])
+        return cls(order if is_settled else None, bool(reading.strays), sentinels)
 
     def read(self, column: Column) -> np.ndarray:
         if column.array is not None and column.array.dtype.kind == "M":
@@ -66,11 +76,10 @@ class Date(Kind):
             numbers = _parse(column, cells, self.order)
             _check_order(column, cells, numbers)
         reading = Reading.of(column, cells, numbers.tolist())
-        numerals = [text for text in reading.strays if _is_numeral(text)]
-        if numerals and (not self.had_strays or len(numerals) > _count(numbers) + 1):
+        if numerals := _numerals(reading) - set(self.sentinels):
             raise column.error(
-                f"holds numbers such as {numerals[0].removesuffix('.0')}, but held "
-                "dates in training. Convert it to dates, as with "
+                f"holds numbers such as {min(numerals)} where dates were "
+                "expected. Convert it to dates, as with "
                 "pandas.to_datetime(column, unit=...)."
             )
         if not self.had_strays:
@@ -132,9 +141,6 @@ def _merit(numbers: np.ndarray) -> tuple[int, float]:
     return len(read), -np.ptp(read) if len(read) else 0
 
 
-def _is_numeral(text: str) -> bool:
-    try:
-        float(text)
-    except ValueError:
-        return False
-    return True
+def _numerals(reading: Reading) -> set[str]:
+    strays = (text.strip().removesuffix(".0") for text in reading.strays)
+    return {text for text in strays if _NUMERAL.fullmatch(text)}

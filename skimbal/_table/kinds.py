@@ -66,9 +66,10 @@ class Reading:
         """Whether the strays are few: among the rows, or among many varied values."""
         is_read = ~np.isnan(self.numbers)
         n_values, n_rows = is_read.sum(), self.column.distinct.counts[is_read].sum()
-        if n_values >= MIN_VARIED_VALUES and len(self.strays) <= n_values / 4:
-            return True
-        return n_rows > 0 and sum(self.strays.values()) <= MAX_STRAY_SHARE * n_rows
+        n_strays, n_stray_rows = len(self.strays), sum(self.strays.values())
+        if n_values >= MIN_VARIED_VALUES and n_strays <= n_values / 4:
+            return n_strays <= 2 or n_stray_rows <= n_rows
+        return n_rows > 0 and n_stray_rows <= MAX_STRAY_SHARE * n_rows
 
     def require_some(self, expected: str) -> None:
         """Refuse a column that holds something else altogether."""

@@ -20,11 +20,15 @@ DAY_FIRST, MONTH_FIRST, YEAR_FIRST = "%d %m %y", "%m %d %y", "%y %m %d"
 _TIME = r"(\d+):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?(?: ?([AaPp])\.?[Mm]\.?)?"
 _DURATION = re.compile(rf"(?:(-?\d+) days?,? \+?)?{_TIME}")
 _ZONE = r"[A-Za-z_]+/[\w/]+|[A-Z]{1,5}|(?:UTC|GMT)?[-+]\d\d?(?::?\d\d)?"
-_DAY_AND_TIME = re.compile(rf"(.+?)(?:T|,? (?:at )?){_TIME} ?({_ZONE})?( \d{{4}})?")
+_DAY_AND_TIME = re.compile(
+    rf"(.+?)(?:T|,? (?:at )?|(?<=/\d{{4}}):){_TIME} ?({_ZONE})?( \d{{4}})?"
+)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d|\d{8}T\d|\d{4}-W\d\d")
 _THREE_NUMBERS = re.compile(r"(\d{1,4})([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d?)\.?")
 _YEAR = r"(?:19|20)\d\d"
 _MONTH_OF_YEAR = re.compile(rf"{_YEAR}[-/](?:0[1-9]|1[0-2])|(?:0?[1-9]|1[0-2])/{_YEAR}")
+_MONTH_AND_SHORT_YEAR = re.compile(r"[A-Za-z]{3}-\d\d")
+_YEAR_MONTH_DAY_SIGNS = str.maketrans("年月", "--", "日")
 _QUARTER = re.compile(rf"({_YEAR})[- ]?Q([1-4])")
 _MONTH_NAME = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.I)
 _HAS_YEAR = re.compile(rf"{_YEAR}|\d\D+\d\d$")
@@ -88,7 +92,7 @@ def _seconds_of(hour: str, minute: str, second: str | None, half: str | None) ->
 @lru_cache(maxsize=2**16)
 def _day(text: str, order: str) -> datetime | None:
     try:
-        if found := _THREE_NUMBERS.fullmatch(text):
+        if found := _THREE_NUMBERS.fullmatch(text.translate(_YEAR_MONTH_DAY_SIGNS)):
             first, mark, middle, last = found.groups()
             if len(first) == 4:
                 order = "%Y %m %d"
@@ -97,6 +101,8 @@ def _day(text: str, order: str) -> datetime | None:
             elif mark == "." and len(first + middle + last) < 6:
                 return None  # a version, such as 1.2.10
             return datetime.strptime(f"{first} {middle} {last}", order)
+        if _MONTH_AND_SHORT_YEAR.fullmatch(text):
+            return datetime.strptime(text, "%b-%y")
         if found := _QUARTER.fullmatch(text):
             return datetime(int(found[1]), 3 * int(found[2]) - 2, 1)
         is_named = _MONTH_NAME.search(text) and _HAS_YEAR.search(text)

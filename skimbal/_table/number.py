@@ -21,6 +21,10 @@ MAX_UNITS = 8
 _MULTIPLES = frozenset({"k", "m", "b", "mn", "bn", "million", "billion"})
 _PADDED = re.compile(r"\s*0\d+\s*")
 _CODE = re.compile(r"\s*[A-Za-z]{1,4}-?\d[\w.-]*\s*")
+_LABEL = re.compile(r"\d+(?:[A-Z]*|[a-f]|st|nd|rd|th)")
+# A column that was boolean in training may later come as answers.
+_ANSWERS: dict[object, float] = {"yes": 1.0, "Yes": 1.0, "YES": 1.0}
+_ANSWERS |= {"no": 0.0, "No": 0.0, "NO": 0.0}
 
 
 @saved_as("Quantity")
@@ -31,7 +35,7 @@ class Number(Kind):
     name = "number"
 
     decimal_comma: bool = False
-    unit: str = ""  # that of the training cells, if they had one
+    unit: str | None = ""  # that of the training cells; None if units were strays
     had_strays: bool = False
 
     @classmethod
@@ -39,6 +43,9 @@ class Number(Kind):
         """Take a column that is nearly all numbers, unless they are codes."""
         if column.array is not None:
             return cls()
+        probe = [_numeral(plain(cell)) for cell in column.distinct.probe]
+        if all(isnan(numeral.value(False)) for numeral in probe):
+            return None
         cells = [plain(cell) for cell in column.distinct.values]
         numerals = [_numeral(cell) for cell in cells]
         comma = _has_decimal_comma(numerals)
@@ -46,7 +53,9 @@ class Number(Kind):
         if not reading.is_convincing or _are_codes(reading, cells):
             return None
         units = Counter(numeral.unit for numeral in numerals if numeral.unit)
-        if units and not _are_units(units, cells):
+        if len(units) > 1 and units.total() <= MAX_STRAY_SHARE * len(cells):
+            return cls(comma, None, had_strays=True)
+        if units and not _are_units(units, cells, len(column.source)):
             return None
         return cls(comma, min(units, default=""), bool(reading.strays))
 
@@ -58,7 +67,11 @@ class Number(Kind):
         cells = [plain(cell) for cell in column.distinct.values]
         if any(isinstance(cell, datetime) for cell in cells) and not self.had_strays:
             raise column.error("holds dates where numbers were expected. Convert it.")
+        if not self.had_strays:
+            cells = [_ANSWERS.get(cell, cell) for cell in cells]
         numerals = [_numeral(cell) for cell in cells]
+        if self.unit is None:
+            numerals = [NO_NUMERAL if n.unit else n for n in numerals]
         self._check_units(column, numerals)
         self._check_convention(column, numerals)
         numbers = [numeral.value(self.decimal_comma) for numeral in numerals]
@@ -68,7 +81,7 @@ class Number(Kind):
         return column.distinct.spread(reading.numbers)
 
     def _check_units(self, column: Column, numerals: Sequence[Numeral]) -> None:
-        units = {self.unit, *(numeral.unit for numeral in numerals)} - {""}
+        units = {self.unit or "", *(numeral.unit for numeral in numerals)} - {""}
         if not units:
             return
         bare = np.array([n.value(self.decimal_comma) for n in numerals if not n.unit])
@@ -150,10 +163,10 @@ def _are_codes(reading: Reading, cells: Sequence[object]) -> bool:
     return bool(ids) and (repeats or len(set(reading.numbers[ids])) < len(ids))
 
 
-def _are_units(units: Counter[str], cells: Sequence[object]) -> bool:
+def _are_units(units: Counter[str], cells: Sequence[object], n_rows: int) -> bool:
     """Tell "5 kg" from labels such as "12A" and "2nd", or "2 door" and "4 seat"."""
     if len(units) == 1 and (units.total() > 1 or len(cells) >= MIN_VARIED_VALUES):
         return True
-    if len(units) > MAX_UNITS or len(cells) < MIN_VARIED_VALUES:
+    if len(units) > MAX_UNITS or len(cells) < max(MIN_VARIED_VALUES, n_rows / 50):
         return False
-    return not all(str(cell).isalnum() for cell in cells)
+    return sum(bool(_LABEL.fullmatch(str(cell))) for cell in cells) < 0.9 * len(cells)

@@ -8,13 +8,14 @@ from skimbal._table.moments import clock_seconds
 
 _SYMBOLS = "$¢£¤¥\u20a0-\u20bf฿"
 _CODES = "USD|EUR|GBP|JPY|CNY|CHF|CAD|AUD|NZD|INR|BRL|MXN|SEK|NOK|DKK|PLN|CZK|ZAR"
+_WORD = rf"(?:[^\W\d_]|[%‰°{_SYMBOLS}])(?:[^\W\d_]|[/.{_SYMBOLS}]){{0,15}}"
 _NUMERAL = re.compile(
-    rf"""(?P<before>[-+(]?)\ ?
-    (?P<currency>[A-Z]{{0,3}}[{_SYMBOLS}]|(?:{_CODES}|Rs\.?|kr\.?|Fr\.)(?=\ )|%|)\ ?
+    rf"""'?(?P<before>[-+(]?)\ ?
+    (?P<currency>[A-Z]{{0,3}}[{_SYMBOLS}]|%
+        |(?:{_CODES}|Rs\.?|kr\.?|Fr\.)(?=[-\ ]|[\d,]+[.,]\d)|)\ ?
     (?P<sign>[-+(]?)\ ?
     (?P<digits>[.,]?\d+(?:[.,'_\ ]\d+)*\.?)(?P<exponent>[eE][-+]?\d+|)(?P<close>\)?)\ ?
-    (?P<unit>(?:[^\W\d_]|[%‰°{_SYMBOLS}])(?:[^\W\d_]|[/.{_SYMBOLS}]){{0,15}}(?<=m)[23]
-        |(?:[^\W\d_]|[%‰°{_SYMBOLS}])(?:[^\W\d_]|[/.{_SYMBOLS}]){{0,15}}|)
+    (?P<unit>(?:sq\.?\ |fl\.?\ |per\ )?{_WORD}(?:(?<=m)[23])?|)
     (?P<after>[-)]?)""",
     re.VERBOSE,
 )
@@ -59,7 +60,7 @@ def parse_numeral(text: str) -> Numeral:
             pass
         else:
             return Numeral(value, nan if "." in text else value)
-    found = _NUMERAL.fullmatch(text) if ":" not in text else None
+    found = _NUMERAL.fullmatch(" ".join(text.split())) if len(text) < 60 else None
     if found is None:
         value = clock_seconds(text) if ":" in text else _TRUTHS.get(text.lower(), nan)
         return Numeral(value, value)

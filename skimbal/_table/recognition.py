@@ -27,7 +27,7 @@ def recognise(column: Column, is_declared: bool) -> tuple[Kind, np.ndarray]:
 
 
 def _kind_of(column: Column, is_declared: bool) -> Kind:
-    if column.array is None and not column.distinct.values:
+    if column.array is None and np.ptp(column.distinct.rows) == 0:
         return Unused()
     if is_declared or column.has_category_type:
         return Code.recognise(column) or Category.learn(column)
@@ -35,7 +35,10 @@ def _kind_of(column: Column, is_declared: bool) -> Kind:
         return found
     if text := Text.recognise(column):
         return text
-    if column.distinct.counts.max() == 1 and (column.distinct.rows >= 0).all():
+    cells = column.distinct.values
+    if len(cells) == len(column.source) and all(
+        isinstance(c, str | bytes) for c in cells
+    ):
         return Unused()
     return Code.recognise(column) or Category.learn(column)
 
@@ -70,7 +73,7 @@ def declared_columns(selection: Selection, header: Header) -> np.ndarray:
     mask = np.zeros(n_columns, bool)
     if selection is None:
         return mask
-    items = np.array(selection, object).tolist() if np.ndim(selection) == 1 else [None]
+    items = np.array(selection if np.ndim(selection) == 1 else [None], object).tolist()
     if items and all(isinstance(item, bool | np.bool_) for item in items):
         if len(items) != n_columns:
             raise ValueError(

@@ -9,9 +9,9 @@ import numpy as np
 # What people and programs write where a number or a date is not known.
 _PLACEHOLDERS = frozenset(
     {"na", "n/a", "n.a", "nan", "nat", "null", "none", "nil", "missing", "unknown"}
-    | {"", "n", "not available", "not applicable", "value", "div/0", "ref", "num"}
+    | {"", "\\n", "not available", "not applicable", "value", "div/0", "ref", "num"}
 )
-_AROUND_PLACEHOLDERS = " \t\r\n\xa0?-\u2013\u2014_.*#!<>()\\"
+_AROUND_PLACEHOLDERS = " \t\r\n\xa0?-\u2013\u2014_.*#!<>()"
 _MONTH = 365.25 / 12 * 86400
 
 
