@@ -1,6 +1,6 @@
 """One column of X, in a form that does not depend on the library that held it."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Complex, Real
@@ -112,6 +112,11 @@ class Column:
                     "one real number, date or text. Split it into columns, join it "
                     "into text, or drop it."
                 )
+
+
+def one_by_one(columns: list[Column]) -> Iterator[Column]:
+    """Yield copies, so that each one's conversions are freed once it has been read."""
+    return (Column(column.name, column.source) for column in columns)
 
 
 def _is_gap(cell: object) -> bool:

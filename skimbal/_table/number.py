@@ -154,9 +154,10 @@ def _are_codes(reading: Reading, cells: Sequence[object]) -> bool:
     distinct = reading.column.distinct
     n_padded = sum(isinstance(c, str) and bool(_PADDED.fullmatch(c)) for c in cells)
     n_lettered = sum(bool(_CODE.fullmatch(stray)) for stray in reading.strays)
-    repeats = len(cells) <= distinct.counts.sum() / 2
-    if n_padded > len(cells) / 200 or (n_lettered > max(1, len(cells) / 200)):
+    share_distinct, few = len(cells) / distinct.counts.sum(), len(cells) / 200
+    if n_padded > few or (n_lettered > max(1, few) and share_distinct < 0.9):
         return True
+    repeats = share_distinct <= 0.5
     huge = np.flatnonzero(np.abs(reading.numbers) >= EXACT_INTEGERS)
     ids = [i for i in huge if isinstance(distinct.values[i], int | np.integer | str)]
     ids = [i for i in ids if as_text(distinct.values[i]).strip(" -").isdecimal()]

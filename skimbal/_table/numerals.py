@@ -26,6 +26,7 @@ _WITH_COMMA = re.compile(rf"(?:{_WHOLE})(?:,\d*)?".replace("G", ".'_ "))
 _FROM_POINT = str.maketrans("", "", ",'_ ")
 _FROM_COMMA = str.maketrans(",", ".", ".'_ ")
 _TYPOGRAPHY = str.maketrans("\u2212\u2013\u2019\xa0\u202f\u2009", "--'   ")
+_TYPOGRAPHY |= {0xFEE0 + code: code for code in range(0x21, 0x7F)}  # full-width forms
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 

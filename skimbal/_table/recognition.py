@@ -48,7 +48,7 @@ def constant_columns(X: Matrix) -> np.ndarray:
     if isinstance(X, np.ndarray):
         # Most columns vary within a few rows, which spares a pass over all the rest.
         found = np.ones(X.shape[1], bool)
-        first, step = X[0], max(1, 2**16 // X.shape[1])
+        first, step = X[0], max(1, 2**16 // max(X.shape[1], 1))
         for start in range(0, len(X), step):
             rows, expected = X[start : start + step, found], first[found]
             is_same = (rows == expected) | (np.isnan(rows) & np.isnan(expected))
@@ -61,9 +61,10 @@ def constant_columns(X: Matrix) -> np.ndarray:
         part = slice(start, start + step)
         n_entries += np.bincount(X.indices[part][X.data[part] != 0], None, X.shape[1])
     found = n_entries == 0
-    for j in np.flatnonzero(n_entries >= X.shape[0]):
-        if constant_columns(X[:100, [j]].toarray())[0]:
-            found[j] = constant_columns(X[:, [j]].toarray())[0]
+    full = np.flatnonzero(n_entries >= X.shape[0])
+    full = full[constant_columns(X[:100, full].toarray())]
+    if len(full):
+        found[full] = constant_columns(X[:, full].toarray())
     return found
 
 

@@ -13,7 +13,8 @@ from skimbal._core.arrays import Matrix
 from skimbal._core.header import Header
 from skimbal._core.saving import saved_as
 from skimbal._table.category import Category, Code
-from skimbal._table.cells import Column
+from skimbal._table.cells import Column, one_by_one
+from skimbal._table.finite import check_values
 from skimbal._table.forms import (
     FrameOrMatrix,
     as_frame_or_matrix,
@@ -30,9 +31,6 @@ from skimbal._table.recognition import (
 )
 from skimbal._table.strict import StrictNumber
 from skimbal._table.text import Text
-
-# Raw values beyond this overflow the squared gradients in single precision.
-MAX_RAW = 1e15
 
 
 @dataclass(frozen=True)
@@ -69,14 +67,13 @@ class Table:
             return Schema.of(header, kinds, constant_columns(X)).read(X)
         columns, kinds, texts = columns_of(X, header), [], {}
         values = np.empty((len(columns[0].source), len(columns)), order="F")
-        for j, is_declared in enumerate(declared):
-            column = replace(columns[j])  # a copy, so that its conversions are freed
-            kind, values[:, j] = recognise(column, is_declared)
+        for j, column in enumerate(one_by_one(columns)):
+            kind, values[:, j] = recognise(column, declared[j])
             kinds.append(kind)
             if isinstance(kind, Text):
                 texts[j] = kind.texts(column)
         schema = Schema.of(header, kinds, np.array([k == Unused() for k in kinds]))
-        schema._check_values(values, X)
+        check_values(values, X, header, raw)
         return cls(schema, values, texts)
 
     def __len__(self) -> int:
@@ -131,9 +128,12 @@ class Schema:
         if not any(isinstance(kind, Category) for kind in self.kinds or ()):
             return self
         X = self._checked(X, estimator)
-        assert not isinstance(X, Matrix)  # which cannot stand for a category
+        if isinstance(X, Matrix):
+            return self  # and `read` refuses it
         columns = columns_of(X, self.header)
-        kinds = tuple(self.kind(j).extended(c) for j, c in enumerate(columns))
+        kinds = tuple(
+            self.kind(j).extended(c) for j, c in enumerate(one_by_one(columns))
+        )
         return replace(self, kinds=kinds)
 
     def read_new(self, X: Any, estimator: BaseEstimator | None = None) -> Table:
@@ -160,7 +160,7 @@ class Schema:
                 values = np.where(self.unused, 0.0, values)
         else:
             values, texts = self._read_columns(columns_of(X, self.header))
-        self._check_values(values, X)
+        check_values(values, X, self.header, self.raw)
         return Table(self, values, texts)
 
     def _checked(self, X: Any, estimator: BaseEstimator | None) -> FrameOrMatrix:
@@ -172,8 +172,6 @@ class Schema:
                 self.header.check(X)
             else:
                 validate_data(estimator, X, reset=False, skip_check_array=True)
-        if isinstance(X, Matrix):
-            self._check_matrix(X)
         return X
 
     def _check_matrix(self, X: Matrix) -> None:
@@ -187,36 +185,9 @@ class Schema:
         self, columns: list[Column]
     ) -> tuple[np.ndarray, dict[int, np.ndarray]]:
         values, texts = np.empty((len(columns[0].source), len(columns)), order="F"), {}
-        while columns:  # each is dropped once read, and its conversions with it
-            column, j = columns.pop(0), values.shape[1] - len(columns) - 1
+        for j, column in enumerate(one_by_one(columns)):
             kind = self.kind(j)
             values[:, j] = kind.read(column)
             if isinstance(kind, Text):
                 texts[j] = kind.texts(column)
         return values, texts
-
-    def _check_values(self, values: Matrix, X: FrameOrMatrix) -> None:
-        """Refuse infinity and, among raw values, those that are missing or huge."""
-        cells = values if isinstance(values, np.ndarray) else values.data
-        if cells.dtype.kind != "f" or not cells.size:
-            return
-        # The extremes show whether any cell is bad, with no array of the size of X.
-        least, most = (np.minimum, np.maximum) if self.raw else (np.fmin, np.fmax)
-        extremes = np.array([least.reduce(cells, None), most.reduce(cells, None)])
-        if not self._is_bad(extremes).any():
-            return
-        at = np.unravel_index(self._is_bad(cells).argmax(), cells.shape)
-        j = int(at[1] if isinstance(values, np.ndarray) else values.indices[at])
-        name = j if isinstance(X, Matrix) else columns_of(X, self.header)[j].name
-        remedy = "Replace it with a number, or with NaN if it is unknown."
-        if self.raw:
-            remedy = (
-                f"With encoding=None, X may hold no NaN or size above {MAX_RAW:g}. "
-                "Use encoding='auto', or impute and scale X first."
-            )
-        raise ValueError(f"Column {name!r} of X holds {cells[at]}. {remedy}")
-
-    def _is_bad(self, cells: np.ndarray) -> np.ndarray:
-        if self.raw:
-            return np.isnan(cells) | (np.abs(cells, dtype=np.float64) > MAX_RAW)
-        return np.isinf(cells)

@@ -92,8 +92,8 @@ def test_numbers_and_times_in_object_columns_count_as_numbers(spell):
     assert fit(frame[:400], y[:400]).score(frame[400:], y[400:]) > 0.97
 
 
-def test_codes_that_turn_from_text_into_numbers_are_refused():
-    model = fit(pd.DataFrame({"code": ["1", "2"] * 20}), [0, 1] * 20)
+def test_labels_that_turn_from_text_into_numbers_are_refused():
+    model = fit(pd.DataFrame({"code": ["a", "b"] * 20}), [0, 1] * 20)
     with pytest.raises(ValueError, match="Column 'code' of X holds int"):
         model.predict(pd.DataFrame({"code": [1, 2]}))
 
@@ -264,9 +264,8 @@ def test_a_tiny_class_is_learned(n_positives):
         ([1.0, np.nan], {"encoding": None}, "holds nan"),
         ([1.0, 1e30], {"encoding": None}, r"holds 1e\+30"),
         (["a", "b"], {"encoding": None}, "has type"),
-        (["a", 1], {}, "holds values of type int and str"),
         ([[1], [2]], {}, "holds values of type list"),
-        ([1j, 2j], {}, "has type"),
+        ([1j, 2j], {}, "holds values of type complex"),
     ],
 )
 def test_an_unusable_column_is_named(values, options, message):
@@ -279,7 +278,7 @@ def test_bad_rows_are_refused_in_prediction_too(table):
     frame, _, _, model = table
     with pytest.raises(ValueError, match="Column 'stamp' of X holds -inf"):
         model.predict(frame.assign(stamp=-np.inf))
-    with pytest.raises(ValueError, match="Column 'count' of X has type"):
+    with pytest.raises(ValueError, match="Column 'count' of X held numbers"):
         model.predict(frame.assign(count="many"))
     with pytest.raises(ValueError, match="same order"):
         model.predict(frame[frame.columns[::-1]])

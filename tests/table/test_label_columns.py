@@ -32,6 +32,7 @@ def phrases(n_words, n=400, words=WORDS, space=" "):
         (phrases(3, 150) * 6, "category"),
         ([2**60 + i for i in range(99)], "category"),
         (IDS, "number"),
+        ([f"{i}.5" for i in range(99)] + ["O12", "l13"], "number"),
         ([1.0, None] * 50, "number"),
         (phrases(3), "text"),
         (phrases(12) * 3, "text"),

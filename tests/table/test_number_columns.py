@@ -29,6 +29,7 @@ SPELLINGS = {
     "accounting": lambda v: f"$ ({-v:,.2f})" if v < 0 else f"$ {v:,.2f} ",
     "trailing minus": lambda v: f"{abs(v)}{'-' * (v < 0)}",
     "unicode minus": lambda v: str(v).replace("-", "\u2212"),
+    "full width": lambda v: "".join(chr(ord(c) + 0xFEE0) for c in str(v)),
     "unit": lambda v: f"{v} kg",
     "joined unit": lambda v: f"{v}m²",
     "long unit": lambda v: f"{v} sq ft",
