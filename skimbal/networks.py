@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from skimbal._core.arrays import Seed
 from skimbal._mlp.estimator import BaseMLP
 from skimbal._mlp.train.recipe import ClassWeight
+from skimbal._table.recognition import Selection
 
 _SHARED_DOC = """\
 hidden_layer_sizes : sequence of int, default=(64, 32)
@@ -27,9 +28,11 @@ hidden_layer_sizes : sequence of int, default=(64, 32)
         Networks that are trained together and averaged.
     encoding : "auto" or None, default="auto"
         "auto" learns features from the training rows, so that unscaled numbers,
-        missing values, and a frame's text, category and time columns work; the hidden
-        layers then take Muon steps. None feeds X as it is to networks trained by AdamW
-        alone.
+        missing values, ids, dates, categories and free text work; the hidden layers
+        then take Muon steps. None feeds X as it is to networks trained by AdamW alone.
+    categorical_features : array-like of str, int or bool, default=None
+        Names, positions or a mask of columns to read as categories, whatever they look
+        like. Text, category types and integer ids are recognised without it.
     early_stopping : "auto" or bool, default="auto"
         Whether to keep the epoch that does best on held-out rows, and calibrate on
         them. Each network holds out other rows, and keeps copies and groups together.
@@ -45,12 +48,15 @@ hidden_layer_sizes : sequence of int, default=(64, 32)
     random_state : int, RandomState or None, default=None
         Seeds the weights, the batches, the split and dropout.
     verbose : bool, default=False
-        Whether to show a progress bar.
+        Whether to say what each column became, and show a progress bar.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
         The sorted labels.
+    column_kinds_ : dict
+        How each column is read, by its name or else its position: "number", "category",
+        "date", "text" or "unused". It does not say whether the column helps.
     class_weight_ : ndarray of shape (n_classes,)
         The weight of each class in the loss.
     history_ : dict of ndarray of shape (n_epochs,)
@@ -108,6 +114,7 @@ class FocalMLPClassifier(BaseMLP):
         max_epochs: int | str = "auto",
         n_estimators: int = 5,
         encoding: str | None = "auto",
+        categorical_features: Selection = None,
         early_stopping: str | bool = "auto",
         validation_fraction: float = 0.2,
         n_iter_no_change: int = 4,
@@ -125,6 +132,7 @@ class FocalMLPClassifier(BaseMLP):
         self.max_epochs = max_epochs
         self.n_estimators = n_estimators
         self.encoding = encoding
+        self.categorical_features = categorical_features
         self.early_stopping = early_stopping
         self.validation_fraction = validation_fraction
         self.n_iter_no_change = n_iter_no_change
@@ -167,6 +175,7 @@ class WeightedMLPClassifier(BaseMLP):
         max_epochs: int | str = "auto",
         n_estimators: int = 5,
         encoding: str | None = "auto",
+        categorical_features: Selection = None,
         early_stopping: str | bool = "auto",
         validation_fraction: float = 0.2,
         n_iter_no_change: int = 4,
@@ -183,6 +192,7 @@ class WeightedMLPClassifier(BaseMLP):
         self.max_epochs = max_epochs
         self.n_estimators = n_estimators
         self.encoding = encoding
+        self.categorical_features = categorical_features
         self.early_stopping = early_stopping
         self.validation_fraction = validation_fraction
         self.n_iter_no_change = n_iter_no_change

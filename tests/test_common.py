@@ -56,6 +56,7 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.filterwarnings("ignore:Taking 0 as the positive class")
 @pytest.mark.parametrize(
     "sampler", [None, RandomOverSampler(sampling_strategy=0.3, random_state=0)]
 )

@@ -51,7 +51,10 @@ def two_gaussians():
 
     plane = FisherDisplay.from_estimator(model, X, y).figure_
     histograms, axes = panels(2)
-    projections = {"Feature 0": X[:, 0], "Fisher's direction": X @ model.directions_[0]}
+    projections = {
+        "Feature 0, negated": -X[:, 0],
+        "Fisher's direction": X @ model.directions_[0],
+    }
     for ax, (name, values) in zip(axes, projections.items(), strict=True):
         ScoreDistributionDisplay.from_predictions(
             y, values, pos_label="second", bins=30, normalize=True, ax=ax

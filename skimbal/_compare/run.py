@@ -100,7 +100,7 @@ def compare(
         _check_training_groups(splits, np.ravel(groups))
     seed = _one_seed(random_state)
     if estimators is None:
-        estimators = default_strategies(X, seed)
+        estimators = default_strategies(seed)
     _check_estimators(estimators)
 
     tuner = ThresholdTuner(None, pos_label=pos_label, random_state=seed)

@@ -1,7 +1,9 @@
 """The default strategies, each able to take a raw table."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
+import numpy as np
+from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import ColumnTransformer
@@ -12,50 +14,76 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from skimbal._compare.smote import AfterSmote
 from skimbal._core.arrays import Matrix
-from skimbal._table.forms import as_frame_or_matrix
-from skimbal._table.schema import Schema
+from skimbal._core.labels import Labels
+from skimbal._features.learning import MAX_FLAGS, learn_encoder
+from skimbal._mlp.train.kinship import Kinship
+from skimbal._table.schema import Table
 from skimbal.discriminant import FisherDiscriminant
 from skimbal.networks import FocalMLPClassifier, WeightedMLPClassifier
 
 
-def default_strategies(X: Any, seed: int) -> dict[str, BaseEstimator]:
+def default_strategies(seed: int) -> dict[str, BaseEstimator]:
     """Return the strategies by name."""
     # Imported here to keep `import skimbal` quick.
     from imblearn.ensemble import BalancedRandomForestClassifier
 
-    encode = _Reader(), _encoder(X)
     network = WeightedMLPClassifier(class_weight=None, random_state=seed)
     forest = BalancedRandomForestClassifier(random_state=seed)
     return {
         "MLP": network,
         "Weighted MLP": WeightedMLPClassifier(random_state=seed),
         "Focal MLP": FocalMLPClassifier(random_state=seed),
-        "SMOTE + MLP": make_pipeline(*encode, AfterSmote(network, seed)),
-        "Balanced forest": make_pipeline(*encode, forest),
-        "Fisher": make_pipeline(*encode, FisherDiscriminant(shrinkage="auto")),
-        "Perceptron": make_pipeline(*encode, Perceptron(random_state=seed)),
+        "SMOTE + MLP": make_pipeline(_Encoder(), AfterSmote(network, seed)),
+        "Balanced forest": make_pipeline(_Encoder(), forest),
+        "Fisher": make_pipeline(_Encoder(), FisherDiscriminant(shrinkage="auto")),
+        "Perceptron": make_pipeline(_Encoder(), Perceptron(random_state=seed)),
     }
 
 
-class _Reader(TransformerMixin, BaseEstimator):
-    """Reads a table as the networks do: times as numbers, and text as codes."""
+class _Encoder(TransformerMixin, BaseEstimator):
+    """Reads a table and derives columns as the networks do, for a model without bins.
 
-    def fit(self, X: Any, y: object = None) -> Self:
-        self.schema_ = Schema.learn(as_frame_or_matrix(X))
+    Numbers are imputed and standardised, and frequent levels are one-hot encoded.
+    """
+
+    __metadata_request__fit: ClassVar = {"groups": True}
+
+    def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        self.fit_transform(X, y, groups)
         return self
 
+    def fit_transform(
+        self, X: Any, y: ArrayLike, groups: ArrayLike | None = None
+    ) -> Matrix:
+        table, labels = Table.for_training(X), Labels.read(y)
+        evidence = Kinship.find(table, labels, groups).evidence(table, labels)
+        encoded = learn_encoder(evidence, labels, np.random.default_rng(0))
+        self.schema_, self.encoder_ = table.schema, encoded.encoder
+
+        kinds = list(table.schema.column_kinds().values())
+        one_hot = OneHotEncoder(
+            handle_unknown="ignore", sparse_output=False, max_categories=MAX_FLAGS + 1
+        )
+        numbers = make_pipeline(
+            SimpleImputer(
+                strategy="median", add_indicator=True, keep_empty_features=True
+            ),
+            StandardScaler(with_mean=not issparse(table.values)),
+        )
+        steps = [
+            (
+                "levels",
+                one_hot,
+                [j for j, kind in enumerate(kinds) if kind == "category"],
+            ),
+            ("texts", "drop", list(table.texts)),
+        ]
+        self.columns_ = ColumnTransformer(steps, remainder=numbers)
+        return self.columns_.set_output(transform="default").fit_transform(
+            encoded.values[:]
+        )
+
     def transform(self, X: Any) -> Matrix:
-        return self.schema_.read(as_frame_or_matrix(X)).values
-
-
-def _encoder(X: Any) -> ColumnTransformer:
-    """Return a step that imputes and scales numbers, and one-hot encodes text."""
-    kinds = Schema.learn(as_frame_or_matrix(X)).kinds or ()
-    text = [j for j, kind in enumerate(kinds) if kind.name == "category"]
-    one_hot = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
-    numbers = make_pipeline(
-        SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True),
-        StandardScaler(with_mean=not issparse(X)),
-    )
-    encoder = ColumnTransformer([("text", one_hot, text)], remainder=numbers)
-    return encoder.set_output(transform="default")
+        return self.columns_.transform(
+            self.encoder_.values(self.schema_.read_new(X))[:]
+        )

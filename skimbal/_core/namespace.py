@@ -28,6 +28,7 @@ class Namespace:
     concatenate: Operation
     exp: Operation
     expm1: Operation
+    floor: Operation
     isnan: Operation
     log: Operation
     log1p: Operation
@@ -37,6 +38,7 @@ class Namespace:
     minimum: Operation
     relu: Operation
     reshape: Operation
+    searchsorted: Operation
     softplus: Operation
     sqrt: Operation
     sum: Operation

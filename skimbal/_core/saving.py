@@ -123,7 +123,9 @@ _FITTED_IN_FORMAT_2 = (
 
 
 def _from_format_2(state: State) -> State:
-    """Gather a fitted estimator's attributes into one result."""
+    """Gather a fitted estimator's attributes into one result, and add a new option."""
+    if "hidden_layer_sizes" in state:
+        state = state | {"categorical_features": None}
     if "_layers" in state:
         result = _trained_model(state)
     elif "_statistics" in state:
@@ -194,7 +196,9 @@ def _encoder(encoding: State | None, n_columns: int) -> State:
         "Ramps", columns=dense[at], fill=fill[at], n_bins=n_bins, low=low, high=high
     )
     at, values = encoding["flags"]
-    flags = _value("Flags", columns=dense[at], values=values)
+    flags = _value(
+        "Flags", columns=dense[at], values=values, tolerances=1e-7 * np.abs(values)
+    )
     missing = _value("Missing", columns=dense[encoding["missing"]])
     blocks = tuple(b for b in (scaled, ramps, flags, missing) if len(b["columns"]))
     sparse = _value("SparseScaled", columns=encoding["sparse"], unit=encoding["unit"])

@@ -1,8 +1,11 @@
 """The map from a table's rows to features."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
+from types import MappingProxyType
+from typing import Generic, Self, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -11,32 +14,63 @@ from skimbal._core.arrays import Matrix
 from skimbal._core.namespace import NUMPY, Array, Namespace
 from skimbal._core.saving import saved_as
 from skimbal._features.block import Block
+from skimbal._features.derived.derivation import Cells, Derivation, Evidence, Periods
 from skimbal._features.mostly_zero import SparseScaled
+from skimbal._features.widened import Values, Widened, widen
+from skimbal._table.schema import Table
+
+NO_TEXTS: Mapping[int, np.ndarray] = MappingProxyType({})
 
 
 @saved_as("BlockEncoder")
 @dataclass(frozen=True)
 class BlockEncoder:
-    """The centred features of each block in turn, and then those that stay sparse."""
+    """The centred features of each block in turn, and then those that stay sparse.
+
+    The blocks read the table's own columns and, numbered on from those, derived ones.
+    """
 
     blocks: tuple[Block, ...]
     centre: np.ndarray  # the mean of each of the blocks' features
     sparse: SparseScaled
+    derivations: tuple[Derivation, ...] = ()
+    periods: Periods | None = None  # those in which the derivations were cross-fitted
 
     @property
     def width(self) -> int:
         """The number of features."""
         return len(self.centre) + self.sparse.width
 
-    def features(self, xp: Namespace, values: Array) -> Array:
-        """Return all the features of dense rows, in double precision."""
+    def values(self, table: Table) -> Values:
+        """Return what to encode for new rows."""
+        if not self.derivations:
+            return table.values
+        cells = Cells.of(table, self._sources)
+        return widen(table.values, [d.served(NUMPY, cells) for d in self.derivations])
+
+    def including(self, evidence: Evidence) -> "Encoded[Self]":
+        """Take in a chunk of training rows, and return what to encode for those."""
+        evidence = replace(evidence, periods=self.periods)
+        derived = [derivation.for_training(evidence) for derivation in self.derivations]
+        derivations = tuple(d.including(evidence) for d in self.derivations)
+        encoder = replace(self, derivations=derivations)
+        return Encoded(encoder, widen(evidence.table.values, derived))
+
+    def features(
+        self, xp: Namespace, values: Array, texts: Mapping[int, np.ndarray] = NO_TEXTS
+    ) -> Array:
+        """Return all the features of a table's dense rows, in double precision."""
+        if self.derivations:
+            cells = Cells({j: values[:, j] for j in self._sources}, texts)
+            derived = [derivation.served(xp, cells) for derivation in self.derivations]
+            values = xp.concatenate([values, *derived], axis=1)
         parts = []
         if self.blocks:
-            cells = xp.take(values, self.dense_columns, axis=1)
-            parts.append(self.block_features(xp, cells))
+            dense = xp.take(values, self.dense_columns, axis=1)
+            parts.append(self.block_features(xp, dense))
         if self.sparse.width:
-            cells = xp.take(values, self.sparse.columns, axis=1)
-            parts.append(self.sparse.features(xp, cells))
+            mostly_zero = xp.take(values, self.sparse.columns, axis=1)
+            parts.append(self.sparse.features(xp, mostly_zero))
         return xp.concatenate(parts, axis=1)
 
     def encode(self, values: Matrix) -> Matrix:
@@ -47,13 +81,19 @@ class BlockEncoder:
         parts = sparse.csr_array(dense), self.sparse.sparse_features(values)
         return sparse.hstack(parts, format="csr")
 
-    def is_sparse(self, values: Matrix) -> bool:
+    def is_sparse(self, values: Values) -> bool:
         """Return whether `encode` gives a sparse matrix."""
         return self.sparse.width > 0
 
-    def row_size(self, values: Matrix) -> int:
+    def row_size(self, values: Values) -> int:
         """Return about how many numbers a row takes up while it is encoded."""
         return max(len(self.centre), _stored_width(values))
+
+    @cached_property
+    def _sources(self) -> list[int]:
+        return sorted(
+            {j for derivation in self.derivations for j in derivation.sources}
+        )
 
     @cached_property
     def dense_columns(self) -> np.ndarray:
@@ -92,20 +132,37 @@ class RawEncoder:
 
     width: int
 
-    def features(self, xp: Namespace, values: Array) -> Array:
+    def values(self, table: Table) -> Values:
+        return table.values
+
+    def including(self, evidence: Evidence) -> "Encoded[Self]":
+        return Encoded(self, evidence.table.values)
+
+    def features(
+        self, xp: Namespace, values: Array, texts: Mapping[int, np.ndarray] = NO_TEXTS
+    ) -> Array:
         return values
 
     def encode(self, values: Matrix) -> Matrix:
         return values.astype(np.float32, copy=False)
 
-    def is_sparse(self, values: Matrix) -> bool:
+    def is_sparse(self, values: Values) -> bool:
         return sparse.issparse(values)
 
-    def row_size(self, values: Matrix) -> int:
+    def row_size(self, values: Values) -> int:
         return _stored_width(values)
 
 
 Encoder = BlockEncoder | RawEncoder
+Own = TypeVar("Own", bound=Encoder, covariant=True)
+
+
+@dataclass(frozen=True)
+class Encoded(Generic[Own]):
+    """An encoder, and what it is to read for some rows."""
+
+    encoder: Own
+    values: Values
 
 
 def dense_cells(values: Matrix, columns: np.ndarray) -> np.ndarray:
@@ -116,5 +173,6 @@ def dense_cells(values: Matrix, columns: np.ndarray) -> np.ndarray:
     return np.asarray(cells, np.float64)
 
 
-def _stored_width(values: Matrix) -> int:
-    return 1 if sparse.issparse(values) else values.shape[1]
+def _stored_width(values: Values) -> int:
+    own = values.own if isinstance(values, Widened) else values
+    return 1 if sparse.issparse(own) else values.shape[1]

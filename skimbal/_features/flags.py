@@ -21,17 +21,20 @@ class Flags(Block):
     """
 
     values: np.ndarray  # one for each entry of `columns`
+    tolerances: np.ndarray
 
     @classmethod
     def learn(cls, profiles: Sequence[Profile]) -> Self:
         flagged = [_values_to_flag(profile) for profile in profiles]
         columns = np.repeat(columns_of(profiles), [len(own) for own in flagged])
-        return cls(columns, np.array([value for own in flagged for value in own]))
+        values = np.array([value for own in flagged for value in own])
+        # A fraction also matches its own rounding to single precision. Whole numbers
+        # may be ids, and match only themselves.
+        rounding = np.minimum(1e-7 * np.abs(values), 0.01)
+        return cls(columns, values, np.where(values % 1, rounding, 0))
 
     def features(self, xp: Namespace, cells: Array) -> Array:
-        # The tolerance lets a value match its own rounding to single precision.
-        matches = xp.abs(cells - self.values) <= 1e-7 * np.abs(self.values)
-        return xp.cast(matches, "float64")
+        return xp.cast(xp.abs(cells - self.values) <= self.tolerances, "float64")
 
 
 @saved_as("Missing")
@@ -48,6 +51,4 @@ class Missing(Block):
 
 
 def _values_to_flag(profile: Profile) -> np.ndarray:
-    if profile.has_levels:
-        return profile.values[profile.values >= 0]  # rare values are read as -1
-    return profile.spikes() if profile.n_numbers > 2 else np.empty(0)
+    return profile.spikes() if profile.n_numbers > 2 else profile.frequent_levels()

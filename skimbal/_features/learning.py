@@ -1,6 +1,7 @@
 """Learning an encoder from a sample of the training rows."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,36 +11,60 @@ from skimbal._core.namespace import NUMPY
 from skimbal._core.sampling import sample_evenly
 from skimbal._core.threads import row_slices
 from skimbal._features.block import Block
-from skimbal._features.encoder import BlockEncoder, Encoder, RawEncoder, dense_cells
+from skimbal._features.derived.derivation import Evidence
+from skimbal._features.derived.plan import make_plan
+from skimbal._features.encoder import (
+    BlockEncoder,
+    Encoded,
+    Encoder,
+    RawEncoder,
+    dense_cells,
+)
 from skimbal._features.flags import Flags, Missing
 from skimbal._features.mostly_zero import MAX_DENSIFIED_COLUMNS, SparseScaled
 from skimbal._features.numbers import FEATURE_BUDGET, Ramps, Scaled
 from skimbal._features.profile import Profile
-from skimbal._table.schema import Table
+from skimbal._table.schema import Schema
 
 MAX_SAMPLE_ROWS = 100_000
 MAX_SAMPLE_VALUES = 2**23
 MAX_CENTRING_ROWS = 2000
+MAX_FLAGS = 24
 
 # Each of these is offered every column that does not stay sparse.
 BLOCKS: tuple[type[Block], ...] = (Scaled, Ramps, Flags, Missing)
 
 
-def learn_encoder(table: Table, labels: Labels, rng: np.random.Generator) -> Encoder:
-    """Choose the features of a table's columns."""
+def learn_encoder(
+    evidence: Evidence, real: Labels, rng: np.random.Generator
+) -> Encoded[Encoder]:
+    """Choose the features of a table's columns, from a sample of its `real` rows."""
+    table = evidence.table
     schema, n_columns = table.schema, table.values.shape[1]
     if schema.raw:
-        return RawEncoder(n_columns)
-    rows = sample_evenly(labels.class_rows, _sample_size(table.values), rng).rows
+        return Encoded(RawEncoder(n_columns), table.values)
+    rows = sample_evenly(real.class_rows, _sample_size(table.values), rng).rows
     sparse = SparseScaled.learn(schema, table.values[rows])
+    own_columns = np.setdiff1d(np.arange(n_columns), sparse.columns).tolist()
 
-    dense_columns = np.setdiff1d(np.arange(n_columns), sparse.columns)
-    step = max(math.ceil(len(rows) * len(dense_columns) / MAX_SAMPLE_VALUES), 1)
-    sample, codes = table.values[rows[::step]], labels.codes[rows[::step]]
-    cells = dense_cells(sample, dense_columns)
+    n_flags = _flags_within_budget(schema)
+    plan = make_plan(evidence, own_columns, n_flags, rng)
+    blank = BlockEncoder(
+        (), np.empty(0), sparse, plan.derivations, plan.evidence.periods
+    )
+    derived = blank.including(plan.evidence)
+    values = derived.values
+    kinds = {j: schema.kind(j).name for j in own_columns}
+    kinds |= dict.fromkeys(plan.times, "date") | dict.fromkeys(plan.trendless, "unused")
+    faint = [d.is_faint for d in plan.derivations for _ in range(d.width)]
+    kinds |= {j: "faint" if f else "number" for j, f in enumerate(faint, n_columns)}
+
+    rows = rows[:: max(math.ceil(len(rows) * len(kinds) / MAX_SAMPLE_VALUES), 1)]
+    sample = values[rows]
+    cells = dense_cells(sample, np.array(list(kinds), np.intp))
     profiles = [
-        Profile.of(column, schema.kind(column), cells[:, place], codes)
-        for place, column in enumerate(dense_columns.tolist())
+        Profile.of(column, kind, n_flags, cells[:, place], real.codes[rows])
+        for place, (column, kind) in enumerate(kinds.items())
     ]
     with np.errstate(over="ignore"):
         learned = (block.learn(profiles) for block in BLOCKS)
@@ -47,7 +72,14 @@ def learn_encoder(table: Table, labels: Labels, rng: np.random.Generator) -> Enc
     if not blocks and not sparse.width:
         # With nothing to learn from, one feature that is constant stands in.
         blocks = (Missing(np.array([0])),)
-    return BlockEncoder(blocks, _centre(blocks, sparse, sample), sparse)
+    centre = _centre(blocks, sparse, sample)
+    return Encoded(replace(derived.encoder, blocks=blocks, centre=centre), values)
+
+
+def _flags_within_budget(schema: Schema) -> int:
+    """Return the most flags a category may have. Together they get half the budget."""
+    n_categories = sum(kind.name == "category" for kind in schema.kinds or ())
+    return int(np.clip(FEATURE_BUDGET // 2 // max(n_categories, 1), 2, MAX_FLAGS))
 
 
 def _sample_size(values: Matrix) -> int:

@@ -65,7 +65,7 @@ def _stay_sparse(schema: Schema, sample: Matrix) -> np.ndarray:
     fullness = n_filled / sample.shape[0] + n_missing
     is_sparse = fullness < MAX_SPARSE_SHARE
     if schema.kinds is not None:
-        is_sparse &= [kind.name != "category" for kind in schema.kinds]
+        is_sparse &= [kind.name in ("number", "unused") for kind in schema.kinds]
     # Switches lose nothing without bins, but a few amounts or dates among them would.
     is_amount = n_filled > n_ones
     if np.count_nonzero(is_sparse & is_amount) < MIN_SPARSE_COLUMNS:

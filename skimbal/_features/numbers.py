@@ -35,6 +35,9 @@ class Scaled(Block):
         median = np.array([profile.median for profile in profiles])
         spread = np.array([profile.spread for profile in profiles])
         low, high = median - FAR * spread, median + FAR * spread
+        for i, profile in enumerate(profiles):
+            if profile.kind == "date":  # a trend is not carried past the dates seen
+                low[i], high[i] = profile.values[[0, -1]]
         return cls(columns_of(profiles), median, spread, low, high)
 
     def features(self, xp: Namespace, cells: Array) -> Array:
@@ -63,7 +66,7 @@ class Ramps(Block):
         profiles = [
             profile
             for profile in profiles
-            if profile.n_numbers == 2 or (profile.n_numbers > 2 and most > 1)
+            if profile.n_numbers == 2 or (profile.takes_bins and most > 1)
         ]
         edges = [profile.bin_edges(most) for profile in profiles]
         return cls(
@@ -114,9 +117,13 @@ def squash(xp: Namespace, values: Array) -> Array:
 
 def _bins_within_budget(profiles: Sequence[Profile]) -> int:
     """Return the most bins a column may have, leaving room for two more features."""
-    n_values = np.array([len(profile.values) for profile in profiles])
+    n_values = np.array([p.n_numbers for p in profiles if p.takes_bins])
+    n_others = sum(
+        (p.n_numbers > 1) + len(p.frequent_levels())
+        for p in profiles
+        if not p.takes_bins
+    )
     for n_bins in range(MAX_BINS, 1, -1):
-        widths = np.where(n_values > 2, np.minimum(n_values - 1, n_bins) + 2, 1)
-        if widths.sum() <= FEATURE_BUDGET:
+        if (np.minimum(n_values - 1, n_bins) + 2).sum() + n_others <= FEATURE_BUDGET:
             return n_bins
     return 1

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skimbal._table.kinds import Kind
+MIN_LEVEL_ROWS = 3
 
 
 @dataclass(frozen=True)
@@ -14,31 +14,47 @@ class Profile:
     """The distinct values of one column."""
 
     column: int  # its position in the table
-    kind: Kind
+    kind: str  # a kind's name, or "faint" for a number that is to get no bins
+    max_flags: int  # for a category's levels
     values: np.ndarray  # sorted, and without NaN
     counts: np.ndarray  # the rows that have each value
     balanced_counts: np.ndarray  # the same, with every class counting equally
     n_missing: int
 
     @classmethod
-    def of(cls, column: int, kind: Kind, cells: np.ndarray, codes: np.ndarray) -> Self:
+    def of(
+        cls,
+        column: int,
+        kind: str,
+        max_flags: int,
+        cells: np.ndarray,
+        codes: np.ndarray,
+    ) -> Self:
         """Describe a column's cells, whose rows are of the classes `codes`."""
         present = ~np.isnan(cells)
         values, inverse, counts = np.unique(
             cells[present], return_inverse=True, return_counts=True
         )
         balanced = np.bincount(inverse, 1 / np.bincount(codes)[codes[present]])
-        return cls(column, kind, values, counts, balanced, len(cells) - len(inverse))
+        return cls(
+            column, kind, max_flags, values, counts, balanced, len(cells) - len(inverse)
+        )
 
     @property
     def n_numbers(self) -> int:
         """The number of distinct values, or zero if they are not quantities."""
-        return len(self.values) if self.kind.name in ("number", "date") else 0
+        return len(self.values) if self.kind in ("number", "date", "faint") else 0
 
     @property
-    def has_levels(self) -> bool:
-        """Whether this is a category that varies."""
-        return self.kind.name == "category" and len(self.values) > 1
+    def takes_bins(self) -> bool:
+        return self.n_numbers > 2 and self.kind != "faint"
+
+    def frequent_levels(self) -> np.ndarray:
+        """Return the levels to flag, if this is a category that varies."""
+        if self.kind != "category" or len(self.values) < 2:
+            return np.empty(0)
+        largest = np.argsort(-self.counts, stable=True)[: self.max_flags]
+        return self.values[np.sort(largest[self.counts[largest] >= MIN_LEVEL_ROWS])]
 
     @property
     def median(self) -> float:

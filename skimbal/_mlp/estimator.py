@@ -1,5 +1,6 @@
 """The methods of both network estimators."""
 
+import sys
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -11,13 +12,16 @@ from skimbal._core.base import LogOddsClassifier
 from skimbal._core.copies import unfold_counts
 from skimbal._core.labels import Labels, check_classes
 from skimbal._core.process import start_tensorflow
+from skimbal._core.progress import is_open
 from skimbal._features.learning import learn_encoder
+from skimbal._features.report import report
 from skimbal._mlp.train.examples import Examples
 from skimbal._mlp.train.fitting import train, train_further, untrained
 from skimbal._mlp.train.kinship import Kinship
 from skimbal._mlp.train.recipe import Recipe
 from skimbal._mlp.train.result import TrainedModel
-from skimbal._table.forms import as_frame_or_matrix
+from skimbal._table.forms import FrameOrMatrix, as_frame_or_matrix
+from skimbal._table.recognition import Selection
 from skimbal._table.schema import Table
 
 if TYPE_CHECKING:
@@ -29,6 +33,7 @@ MIN_FIRST_ROWS = 10
 class BaseMLP(LogOddsClassifier[TrainedModel]):
     """An ensemble of perceptrons. Subclasses supply the options."""
 
+    categorical_features: Selection
     encoding: str | None
     random_state: Seed
 
@@ -76,13 +81,13 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
         if unfolded := unfold_counts(X, labels):
             X, groups = take(X, unfolded.rows), take(groups, unfolded.rows)
             labels = unfolded.labels
-        table = Table.for_training(X, raw=recipe.raw)
         check_classes(labels.classes[labels.totals > 0], "y")
+        table = self._read_first(X, recipe)
         kinship = Kinship.find(table, labels, groups)
 
         seed = self._draw_seed()
         rng = np.random.default_rng(seed)
-        examples = Examples(table, labels, learn_encoder(table, kinship.real, rng))
+        examples = _encode_first(recipe, table, labels, kinship, rng)
         validation = _read_validation(examples, X_val, y_val, sample_weight_val)
 
         start = untrained(recipe, examples, seed, rng)
@@ -98,7 +103,8 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
     ) -> Self:
         """Train for one pass over these rows, going on from any earlier fit.
 
-        The first call fixes the encoding, so its rows should be typical. No rows are
+        The first call fixes which features there are, so its rows should be typical.
+        Later calls add their levels and labels to the statistics. No rows are
         held out, so there is no early stopping; the calibration of an earlier `fit` is
         kept. A call moves the model in proportion to its rows, and ``"balanced"``
         weights follow all the rows seen so far.
@@ -122,18 +128,22 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
         recipe = Recipe.of(self.get_params())
         known = getattr(self, "classes_", None)
         labels = Labels.read_chunk(y, sample_weight, classes, known)
+        X = as_frame_or_matrix(X)
+        labels.check_length(np.shape(X)[0])
         if known is None:
-            table = Table.for_training(X, raw=recipe.raw)
-            labels.check_length(len(table))
             _check_first_chunk(recipe, labels)
-            seed = self._draw_seed()
+            table, seed = self._read_first(X, recipe), self._draw_seed()
             rng = np.random.default_rng(seed)
-            examples = Examples(table, labels, learn_encoder(table, labels, rng))
+            kinship = Kinship.find(table, labels, None)
+            examples = _encode_first(recipe, table, labels, kinship, rng)
             start = untrained(recipe, examples, seed, rng)
         else:
             start = self._fitted
             recipe.check_architecture(start.model)
-            examples = Examples(self._read(X), labels, start.model.encoder)
+            table = start.model.schema.extended(X, self).read_new(X, self)
+            evidence = Kinship.find(table, labels, None).evidence(table, labels)
+            chunk = start.model.encoder.including(evidence)
+            examples = Examples(table.schema, labels, chunk.encoder, chunk.values)
         self._result = train_further(recipe, start, examples)
         return self
 
@@ -175,6 +185,10 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
         return to_keras(model)
 
     @property
+    def column_kinds_(self) -> dict[str | int, str]:
+        return self._fitted.model.schema.column_kinds()
+
+    @property
     def class_weight_(self) -> np.ndarray:
         return self._fitted.class_weight
 
@@ -207,9 +221,27 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
     def _draw_seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
+    def _read_first(self, X: FrameOrMatrix, recipe: Recipe) -> Table:
+        declared = self.categorical_features
+        return Table.for_training(X, raw=recipe.raw, categorical_features=declared)
+
     def _read(self, X: Any) -> Table:
         """Check X against the training columns, and read it as they were read."""
         return self._fitted.model.schema.read_new(X, self)
+
+
+def _encode_first(
+    recipe: Recipe,
+    table: Table,
+    labels: Labels,
+    kinship: Kinship,
+    rng: np.random.Generator,
+) -> Examples:
+    """Learn the encoder from a model's first rows."""
+    encoded = learn_encoder(kinship.evidence(table, labels), kinship.real, rng)
+    if recipe.verbose and is_open(sys.stderr):
+        print(report(table.schema, encoded.encoder), file=sys.stderr)
+    return Examples(table.schema, labels, encoded.encoder, encoded.values)
 
 
 def _read_validation(
@@ -220,10 +252,12 @@ def _read_validation(
         return None
     if X is None or y is None:
         raise ValueError("A validation set needs both X_val and y_val.")
-    schema = training.table.schema
+    schema, encoder = training.schema, training.encoder
     try:
         labels = Labels.read(y, weights, training.labels.classes)
-        return Examples(schema.read_new(X), labels, training.encoder)
+        table = schema.read_new(X)
+        labels.check_length(len(table))
+        return Examples(schema, labels, encoder, encoder.values(table))
     except ValueError as error:
         raise ValueError(f"In X_val, y_val or their weights: {error}") from error
 

@@ -1,5 +1,6 @@
 """A network model, and the one forward pass from a table's rows to log-odds."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from skimbal._core.namespace import Array, Namespace
 from skimbal._core.saving import saved_as
-from skimbal._features.encoder import Encoder
+from skimbal._features.encoder import NO_TEXTS, Encoder
 from skimbal._mlp.ensemble import Ensemble
 from skimbal._mlp.losses import posterior_logits
 from skimbal._table.schema import Schema
@@ -48,9 +49,11 @@ class Model:
     gamma: float  # that of the focal loss which the members were trained on
     calibration: Calibration
 
-    def log_odds(self, xp: Namespace, values: Array) -> Array:
+    def log_odds(
+        self, xp: Namespace, values: Array, texts: Mapping[int, np.ndarray] = NO_TEXTS
+    ) -> Array:
         """Map a table's dense values to log-odds of shape (outputs, rows)."""
-        features = self.encoder.features(xp, values)
+        features = self.encoder.features(xp, values, texts)
         return self.combine(xp, self.ensemble.logits(xp, features))
 
     def combine(self, xp: Namespace, logits: Array) -> Array:

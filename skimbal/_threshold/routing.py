@@ -100,16 +100,23 @@ def groups_for(estimator: BaseEstimator, groups: ArrayLike | None) -> dict[str, 
     """Return the argument that takes groups to an estimator's `fit`, if it wants them.
 
     With metadata routing off, that means one which requests them by default, bare or
-    last in a pipeline.
+    in a pipeline.
     """
     if groups is None or _drops_rows(estimator):
         return {}
     if _is_routing():
         return {"groups": groups} if _asks(estimator, "fit", "groups") else {}
-    last = _last_step(estimator)
-    if "groups" in signature(last.fit).parameters and _asks(last, "fit", "groups"):
-        return {f"{_prefix(estimator)}groups": groups}
-    return {}
+    if isinstance(estimator, Pipeline):
+        return {
+            f"{name}__{argument}": groups
+            for name, step in estimator.steps
+            if hasattr(step, "fit")
+            for argument in groups_for(step, groups)
+        }
+    takes_them = "groups" in signature(estimator.fit).parameters
+    return (
+        {"groups": groups} if takes_them and _asks(estimator, "fit", "groups") else {}
+    )
 
 
 def _drops_rows(estimator: BaseEstimator) -> bool:

@@ -18,6 +18,7 @@ from sklearn.preprocessing import StandardScaler
 
 from skimbal import FocalMLPClassifier, WeightedMLPClassifier
 from skimbal._core.labels import Labels
+from skimbal._features.derived.derivation import Evidence
 from skimbal._features.learning import learn_encoder
 from skimbal._mlp.train.engine import Engine
 from skimbal._mlp.train.examples import Examples
@@ -114,7 +115,8 @@ def test_common_rows_that_look_rare_are_all_trained_on():
     X, y = rng.normal(size=(200_000, 3)), np.arange(200_000) < 100
     X[y, 0] += 4
     table, labels = Table.for_training(X), Labels.read(y)
-    data = Examples(table, labels, learn_encoder(table, labels, rng))
+    encoded = learn_encoder(Evidence(table, labels, None, None), labels, rng)
+    data = Examples(table.schema, labels, encoded.encoder, encoded.values)
     schedule = budget(
         labels.class_rows, labels.sizes, 256, partial(likeness, data, rng), rng
     )

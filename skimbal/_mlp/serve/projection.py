@@ -15,6 +15,7 @@ from skimbal._core.namespace import NUMPY
 from skimbal._core.threads import map_slices, row_slices
 from skimbal._features.encoder import BlockEncoder, Encoder, RawEncoder
 from skimbal._features.numbers import Ramps
+from skimbal._features.widened import Values
 from skimbal._mlp.serve.lookup import Lookup
 
 # With fewer bins than this, a column's dense product is quicker than a lookup.
@@ -39,7 +40,7 @@ class Projection:
     def map(
         self,
         function: Callable[[np.ndarray], np.ndarray],
-        values: Matrix,
+        values: Values,
         rows: np.ndarray | None = None,
     ) -> np.ndarray:
         """Apply `function` to the product of some rows, or of all, a slice at a time.

@@ -24,7 +24,7 @@ class Scorer:
 
     def scores(self, table: Table) -> np.ndarray:
         """Return one score a row for two classes, else one for each class."""
-        log_odds = self.projection.map(self._log_odds, table.values)
+        log_odds = self.projection.map(self._log_odds, self.model.encoder.values(table))
         scores = log_odds.T.astype(np.float64, order="C")
         return scores[:, 0] if len(log_odds) == 1 else scores
 

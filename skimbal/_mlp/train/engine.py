@@ -31,6 +31,7 @@ TENSORFLOW = Namespace.of(
     matmul=tf.matmul,
     relu=tf.nn.relu,
     reshape=tf.reshape,
+    searchsorted=tf.searchsorted,
     sum=tf.reduce_sum,
     take=tf.gather,
     transpose=tf.transpose,

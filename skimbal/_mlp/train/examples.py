@@ -10,7 +10,8 @@ from skimbal._core.arrays import Matrix
 from skimbal._core.labels import Labels
 from skimbal._core.threads import row_slices
 from skimbal._features.encoder import Encoder
-from skimbal._table.schema import Table
+from skimbal._features.widened import Values
+from skimbal._table.schema import Schema
 
 # Features are kept, not encoded again at each visit, if there are at most this many.
 MAX_KEPT_VALUES = 2**25
@@ -18,19 +19,17 @@ MAX_KEPT_VALUES = 2**25
 
 @dataclass(frozen=True)
 class Examples:
-    """A table with its labels, and the encoder of its features."""
+    """Labelled rows, with the encoder of their features and what it reads."""
 
-    table: Table
+    schema: Schema
     labels: Labels
     encoder: Encoder
+    values: Values
     kept: np.ndarray | None = None  # the features of every row
-
-    def __post_init__(self) -> None:
-        self.labels.check_length(len(self.table))
 
     def for_many_visits(self) -> Self:
         """Encode all the rows now, if their features are dense and few."""
-        n_rows = len(self.table)
+        n_rows = len(self.labels)
         if self._is_sparse or n_rows * self.encoder.width > MAX_KEPT_VALUES:
             return self
         return replace(self, kept=self.features(np.arange(n_rows)))
@@ -39,7 +38,7 @@ class Examples:
         """Return the features of some rows, in single precision."""
         if self.kept is not None:
             return self.kept.take(rows, axis=0)
-        values = self.table.values
+        values = self.values
         # Encoding makes several arrays of a slice's size, which should stay in cache.
         slices = row_slices(len(rows), 8 * self.encoder.row_size(values))
         parts = (self.encoder.encode(values[rows[part]]) for part in slices)
@@ -52,4 +51,4 @@ class Examples:
 
     @property
     def _is_sparse(self) -> bool:
-        return self.encoder.is_sparse(self.table.values)
+        return self.encoder.is_sparse(self.values)

@@ -39,7 +39,7 @@ def untrained(
     sizes = examples.encoder.width, *recipe.hidden_layer_sizes
     recipe.for_rows(len(labels)).check_memory(examples.encoder.width)
     model = Model(
-        examples.table.schema,
+        examples.schema,
         examples.encoder,
         Ensemble.draw(sizes, recipe.n_members, logits, rng),
         recipe.gamma,
@@ -67,8 +67,8 @@ def train(
     rng: np.random.Generator,
 ) -> TrainedModel:
     """Train for the recipe's epochs, or until the validation rows say to stop."""
-    start = _counting(recipe, start, examples)
-    recipe = recipe.for_rows(len(examples.table))
+    start = _taking_in(recipe, start, examples)
+    recipe = recipe.for_rows(len(examples.labels))
     validation = None
     if own_validation is not None:
         if recipe.early_stopping:
@@ -94,9 +94,9 @@ def train_further(
     steps_before = 0.0
     if start.tally.n_rows:  # a fit keeps no optimiser, but took about this many steps
         steps_before = max(start.tally.n_rows / recipe.batch_size, MIN_STEPS)
-    start = _counting(recipe, start, examples)
+    start = _taking_in(recipe, start, examples)
     pace = Pace(min(recipe.batch_size / 2, start.tally.n_rows), steps_before)
-    recipe = recipe.for_rows(len(examples.table))
+    recipe = recipe.for_rows(len(examples.labels))
 
     rng = np.random.default_rng([start.seed, start.tally.n_rows])
     schedule = passes(examples.labels.class_rows, 1, rng)
@@ -106,11 +106,12 @@ def train_further(
     return replace(trained, optimizer=engine.state())
 
 
-def _counting(recipe: Recipe, start: TrainedModel, examples: Examples) -> TrainedModel:
-    """Add the examples to the tally, and weigh the classes by all the rows so far."""
+def _taking_in(recipe: Recipe, start: TrainedModel, examples: Examples) -> TrainedModel:
+    """Take in the examples: their levels, and their share in the classes' weights."""
+    model = replace(start.model, schema=examples.schema, encoder=examples.encoder)
     tally = start.tally.plus(examples.labels)
     class_weight = class_weights(recipe.class_weight, start.classes, tally.totals)
-    return replace(start, tally=tally, class_weight=class_weight)
+    return replace(start, model=model, tally=tally, class_weight=class_weight)
 
 
 def _schedule(

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from skimbal._core.bundles import Bundles, read_groups
 from skimbal._core.copies import find_copies, n_distinct
 from skimbal._core.labels import Labels
+from skimbal._features.derived.derivation import Evidence
 from skimbal._mlp.train.synthetic import N_PROBED, Synthetic
 from skimbal._table.schema import Table
 
@@ -18,7 +19,7 @@ class Kinship:
     """The real rows, which come first, with their bundles; and any synthetic ones."""
 
     real: Labels
-    n_distinct: np.ndarray  # the real rows of each class, counting copies once
+    copies: np.ndarray | None
     bundles: Bundles
     synthetic: Synthetic | None
 
@@ -41,9 +42,23 @@ class Kinship:
             numbered = read_groups(groups, len(labels if is_for_all else real))
             numbered = numbered[: len(real)] if numbered.any() else None
         copies = find_copies(values, real)
-        return cls(
-            real, n_distinct(copies, real), Bundles.join(copies, numbered), synthetic
+        return cls(real, copies, Bundles.join(copies, numbered), synthetic)
+
+    @property
+    def n_distinct(self) -> np.ndarray:
+        """The real rows of each class, counting copies once."""
+        return n_distinct(self.copies, self.real)
+
+    def evidence(self, table: Table, labels: Labels) -> Evidence:
+        """Describe all the rows to the encoder. Synthetic ones go with a parent."""
+        if self.synthetic is None:
+            return Evidence(table, labels, self.bundles.ids, self.copies)
+        origins = np.append(np.arange(len(self.real)), self.synthetic.parents[:, 0])
+        bundles, copies = (
+            origins if ids is None else ids[origins]
+            for ids in (self.bundles.ids, self.copies)
         )
+        return Evidence(table, labels, bundles, copies)
 
     def hold_out(
         self, n_members: int, fraction: float, rng: np.random.Generator

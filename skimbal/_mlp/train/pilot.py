@@ -25,6 +25,6 @@ def likeness(
     with single_threaded_blas():
         pilot.fit(examples.features(rows), is_other, weights)
     projection = Projection.of(examples.encoder, pilot.coef_[None])
-    scores = projection.map(np.ravel, examples.table.values, common)
+    scores = projection.map(np.ravel, examples.values, common)
     # Rounding hides the order of the sums, which varies with the form of X.
     return scores.astype(np.float32)

@@ -80,6 +80,6 @@ class Validation:
         examples, labels = self.examples, self.examples.labels[rows]
         projection = Projection.of(examples.encoder, ensemble.first_kernel)
         finish = partial(ensemble.logits_from_product, NUMPY)
-        logits = projection.map(finish, examples.table.values, rows)
+        logits = projection.map(finish, examples.values, rows)
         weights = labels.row_weights * self.stands_for[labels.codes]
         return Outputs(logits, labels.codes, weights)

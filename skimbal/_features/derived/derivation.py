@@ -1,0 +1,156 @@
+"""What every derivation offers, and the training rows that it learns from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from skimbal._core.arrays import take
+from skimbal._core.copies import number_in_order
+from skimbal._core.hashing import hash_rows
+from skimbal._core.labels import Labels
+from skimbal._core.namespace import NUMPY, Array, Namespace
+from skimbal._core.saving import saved_as
+from skimbal._table.schema import Table
+
+N_FOLDS = 10
+MAX_TARGETS = 8
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Some columns of a table's rows, by their positions."""
+
+    numbers: Mapping[int, Array]  # each of shape (rows,)
+    texts: Mapping[int, np.ndarray]
+
+    @classmethod
+    def of(
+        cls, table: Table, columns: Sequence[int], rows: np.ndarray | None = None
+    ) -> Self:
+        values = (table.values if rows is None else table.values[rows])[
+            :, list(columns)
+        ]
+        dense = values if isinstance(values, np.ndarray) else values.toarray()
+        numbers = dict(zip(columns, dense.T.astype(np.float64, order="C"), strict=True))
+        return cls(numbers, {j: take(texts, rows) for j, texts in table.texts.items()})
+
+
+@saved_as("Periods")
+@dataclass(frozen=True)
+class Periods:
+    """The first training rows' span of time, cut into one period for each fold."""
+
+    column: int
+    ends: np.ndarray
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Labelled rows, in folds, so that no row's columns are derived from its label."""
+
+    table: Table
+    labels: Labels
+    bundles: np.ndarray | None  # each row's, unless all are alone
+    copies: np.ndarray | None
+    periods: Periods | None = None
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        """Keep some rows, which must be in order, without their texts."""
+        if len(rows) == len(self.labels):
+            return self
+        return replace(
+            self,
+            table=Table(self.table.schema, self.table.values[rows]),
+            labels=self.labels[rows],
+            bundles=take(self.bundles, rows),
+            copies=take(self.copies, rows),
+        )
+
+    def column(self, position: int) -> np.ndarray:
+        return Cells.of(self.table, [position]).numbers[position]
+
+    @cached_property
+    def targets(self) -> np.ndarray:
+        """The codes of the classes to tell from the rest: all but the commonest."""
+        return np.argsort(self.labels.sizes, stable=True)[:-1][:MAX_TARGETS]
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """How much each row counts: about one, and that for all its copies together."""
+        weights = self.labels.row_weights / self.labels.row_weights.max()
+        weights = weights / weights[weights > 0].mean()
+        if self.copies is None:
+            return weights
+        keys = self.copies * len(self.labels.classes) + self.labels.codes
+        numbers = number_in_order(keys)
+        return weights / np.bincount(numbers)[numbers]
+
+    @cached_property
+    def folds(self) -> np.ndarray:
+        """Each row's fold, which is that of its whole bundle.
+
+        If the folds are periods, only what lasts from one to another seems useful.
+        Otherwise a row's fold follows from its cells. Either way, `partial_fit` puts a
+        row that it meets again in the same fold.
+        """
+        ids = np.arange(len(self.labels)) if self.bundles is None else self.bundles
+        _, first, ids = np.unique(ids, return_index=True, return_inverse=True)
+        hashes = hash_rows(self.table.values)[first]
+        order = np.argsort(hashes, stable=True)
+        # Equal rows that are not one bundle are common rows, and go to all the folds.
+        repeats = np.empty(len(first), np.intp)
+        repeats[order] = np.arange(len(first)) - hashes[order].searchsorted(
+            hashes[order]
+        )
+        folds = ((hashes >> np.uint64(32)).astype(np.intp) + repeats) % N_FOLDS
+        if self.periods is not None:
+            period = self.periods.ends.searchsorted(
+                self.column(self.periods.column)[first]
+            )
+            folds = np.where(period < N_FOLDS, period, folds)
+        return folds[ids]
+
+
+class Derivation(ABC):
+    """A way to make new columns from some of a table's."""
+
+    @property
+    @abstractmethod
+    def sources(self) -> tuple[int, ...]:
+        """The positions of the columns that it reads."""
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """The number of columns that it makes."""
+
+    @property
+    def is_faint(self) -> bool:
+        """Whether its columns say so little that bins of them would only fit noise."""
+        return False
+
+    @abstractmethod
+    def describe(self, names: Sequence[object]) -> str:
+        """Say what it makes, given the names of the table's columns."""
+
+    @abstractmethod
+    def served(self, xp: Namespace, cells: Cells) -> Array:
+        """Return the columns for new rows, of shape (rows, width)."""
+
+    def for_training(self, evidence: Evidence) -> np.ndarray:
+        """Return them for training rows, before `including` has taken those in."""
+        return self.served(NUMPY, Cells.of(evidence.table, self.sources))
+
+    def including(self, evidence: Evidence) -> Self:
+        """Return the derivation that also knows these rows' labels."""
+        return self
+
+
+def quantile_bins(values: np.ndarray, n_bins: int) -> np.ndarray:
+    """Number each value's bin, of about equal shares. Missing values come last."""
+    edges = np.sort(values)[np.arange(1, n_bins) * len(values) // n_bins]
+    return edges.searchsorted(values, side="right")

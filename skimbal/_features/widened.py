@@ -1,0 +1,36 @@
+"""A table's values with the derived columns after them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from skimbal._core.arrays import Matrix
+
+
+@dataclass(frozen=True)
+class Widened:
+    """Joins the two only for the rows that are asked for, so that X is not copied."""
+
+    own: Matrix
+    derived: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.derived), self.own.shape[1] + self.derived.shape[1]
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Matrix:
+        if isinstance(self.own, np.ndarray):
+            return np.hstack([self.own[rows], self.derived[rows]], dtype=np.float64)
+        return sparse.hstack([self.own[rows], self.derived[rows]], "csr", np.float64)
+
+
+# What an encoder reads.
+Values: TypeAlias = Matrix | Widened
+
+
+def widen(own: Matrix, derived: Sequence[np.ndarray]) -> Values:
+    """Put each derivation's columns after a table's own."""
+    return Widened(own, np.hstack(derived)) if derived else own
