@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import takewhile
 from types import MappingProxyType
 from typing import Generic, Self, TypeVar
 
@@ -108,21 +107,16 @@ class BlockEncoder:
     def block_features(self, xp: Namespace, cells: Array) -> Array:
         """Return the blocks' features, from the cells of the `dense_columns`."""
         parts = [
-            block.features(xp, xp.take(cells, self.places(block), axis=1))
+            block.features(xp, xp.take(cells, self.places(block.columns), axis=1))
             for block in self.blocks
         ]
         features = xp.concatenate(parts, axis=1) if parts else cells
         features -= self.centre
         return features
 
-    def start_of(self, block: Block) -> int:
-        """Return the position of a block's first feature."""
-        before = takewhile(lambda other: other is not block, self.blocks)
-        return sum(other.width for other in before)
-
-    def places(self, block: Block) -> np.ndarray:
-        """Return where a block's columns are among the `dense_columns`."""
-        return self.dense_columns.searchsorted(block.columns)
+    def places(self, columns: np.ndarray) -> np.ndarray:
+        """Return where some columns are among the `dense_columns`."""
+        return self.dense_columns.searchsorted(columns)
 
 
 @saved_as("RawEncoder")

@@ -1,7 +1,8 @@
 """Learning an encoder from a sample of the training rows."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import numpy as np
 
@@ -11,38 +12,49 @@ from skimbal._core.namespace import NUMPY
 from skimbal._core.sampling import sample_evenly
 from skimbal._core.threads import row_slices
 from skimbal._features.block import Block
-from skimbal._features.derived.derivation import Evidence
+from skimbal._features.derived.derivation import Derivation, Evidence
 from skimbal._features.derived.plan import make_plan
 from skimbal._features.encoder import (
     BlockEncoder,
-    Encoded,
     Encoder,
     RawEncoder,
     dense_cells,
 )
 from skimbal._features.flags import Flags, Missing
+from skimbal._features.members import LabelFeatures
 from skimbal._features.mostly_zero import MAX_DENSIFIED_COLUMNS, SparseScaled
-from skimbal._features.numbers import FEATURE_BUDGET, Ramps, Scaled
+from skimbal._features.numbers import FEATURE_BUDGET, Ramps, Scaled, bins_within_budget
 from skimbal._features.profile import Profile
+from skimbal._features.widened import Values
 from skimbal._table.schema import Schema
 
 MAX_SAMPLE_ROWS = 100_000
 MAX_SAMPLE_VALUES = 2**23
 MAX_CENTRING_ROWS = 2000
 MAX_FLAGS = 24
+TALLY_BUDGET = 320  # these features cost more, being encoded for each member
 
 # Each of these is offered every column that does not stay sparse.
 BLOCKS: tuple[type[Block], ...] = (Scaled, Ramps, Flags, Missing)
 
 
+@dataclass(frozen=True)
+class Learned:
+    """A new encoder, and what it is to read for the rows that it was learned from."""
+
+    encoder: Encoder
+    values: Values
+    label_features: LabelFeatures | None
+
+
 def learn_encoder(
     evidence: Evidence, real: Labels, rng: np.random.Generator
-) -> Encoded[Encoder]:
+) -> Learned:
     """Choose the features of a table's columns, from a sample of its `real` rows."""
     table = evidence.table
     schema, n_columns = table.schema, table.values.shape[1]
     if schema.raw:
-        return Encoded(RawEncoder(n_columns), table.values)
+        return Learned(RawEncoder(n_columns), table.values, None)
     rows = sample_evenly(real.class_rows, _sample_size(table.values), rng).rows
     sparse = SparseScaled.learn(schema, table.values[rows])
     own_columns = np.setdiff1d(np.arange(n_columns), sparse.columns).tolist()
@@ -66,14 +78,39 @@ def learn_encoder(
         Profile.of(column, kind, n_flags, cells[:, place], real.codes[rows])
         for place, (column, kind) in enumerate(kinds.items())
     ]
-    with np.errstate(over="ignore"):
-        learned = (block.learn(profiles) for block in BLOCKS)
-        blocks = tuple(block for block in learned if block.width)
+    tallied = _tallied_columns(plan.derivations, n_columns)
+    leading = _learn_blocks([p for p in profiles if p.column in tallied], TALLY_BUDGET)
+    blocks = leading + _learn_blocks([p for p in profiles if p.column not in tallied])
     if not blocks and not sparse.width:
         # With nothing to learn from, one feature that is constant stands in.
         blocks = (Missing(np.array([0])),)
     centre = _centre(blocks, sparse, sample)
-    return Encoded(replace(derived.encoder, blocks=blocks, centre=centre), values)
+    encoder = replace(derived.encoder, blocks=blocks, centre=centre)
+    if not leading:
+        return Learned(encoder, values, None)
+    own_centre = centre[: sum(block.width for block in leading)]
+    own = BlockEncoder(leading, own_centre, SparseScaled(np.arange(0), np.empty(0)))
+    return Learned(encoder, values, LabelFeatures(own, plan.derivations, plan.evidence))
+
+
+def _learn_blocks(
+    profiles: list[Profile], budget: int = FEATURE_BUDGET
+) -> tuple[Block, ...]:
+    """Offer columns to every block, with bins that keep within `budget` features."""
+    n_bins = bins_within_budget(profiles, budget)
+    profiles = [replace(profile, max_bins=n_bins) for profile in profiles]
+    with np.errstate(over="ignore"):
+        learned = [block.learn(profiles) for block in BLOCKS]
+    return tuple(block for block in learned if block.width)
+
+
+def _tallied_columns(derivations: tuple[Derivation, ...], first: int) -> set[int]:
+    starts = accumulate((derivation.width for derivation in derivations), initial=first)
+    return {
+        start + j
+        for d, start in zip(derivations, starts, strict=False)
+        for j in d.tallied
+    }
 
 
 def _flags_within_budget(schema: Schema) -> int:

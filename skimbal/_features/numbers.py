@@ -61,14 +61,13 @@ class Ramps(Block):
 
     @classmethod
     def learn(cls, profiles: Sequence[Profile]) -> Self:
-        most = _bins_within_budget(profiles)
         # A single ramp would repeat the scaled value, which a switch does not have.
         profiles = [
             profile
             for profile in profiles
-            if profile.n_numbers == 2 or (profile.takes_bins and most > 1)
+            if profile.n_numbers == 2 or (profile.takes_bins and profile.max_bins > 1)
         ]
-        edges = [profile.bin_edges(most) for profile in profiles]
+        edges = [profile.bin_edges() for profile in profiles]
         return cls(
             columns_of(profiles),
             fill=np.array([profile.median for profile in profiles]),
@@ -115,7 +114,7 @@ def squash(xp: Namespace, values: Array) -> Array:
     return values / xp.sqrt(values * values / 36 + 0.25)
 
 
-def _bins_within_budget(profiles: Sequence[Profile]) -> int:
+def bins_within_budget(profiles: Sequence[Profile], budget: int) -> int:
     """Return the most bins a column may have, leaving room for two more features."""
     n_values = np.array([p.n_numbers for p in profiles if p.takes_bins])
     n_others = sum(
@@ -124,6 +123,6 @@ def _bins_within_budget(profiles: Sequence[Profile]) -> int:
         if not p.takes_bins
     )
     for n_bins in range(MAX_BINS, 1, -1):
-        if (np.minimum(n_values - 1, n_bins) + 2).sum() + n_others <= FEATURE_BUDGET:
+        if (np.minimum(n_values - 1, n_bins) + 2).sum() + n_others <= budget:
             return n_bins
     return 1

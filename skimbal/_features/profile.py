@@ -20,6 +20,7 @@ class Profile:
     counts: np.ndarray  # the rows that have each value
     balanced_counts: np.ndarray  # the same, with every class counting equally
     n_missing: int
+    max_bins: int = 1
 
     @classmethod
     def of(
@@ -68,9 +69,9 @@ class Profile:
             return high - low
         return np.median(np.abs(self.values[self.values != median] - median))
 
-    def bin_edges(self, n_bins: int) -> np.ndarray:
-        """Cut into at most `n_bins` bins of equal shares of the balanced rows."""
-        shares = np.linspace(0, 1, n_bins + 1)
+    def bin_edges(self) -> np.ndarray:
+        """Cut into at most `max_bins` bins of equal shares of the balanced rows."""
+        shares = np.linspace(0, 1, self.max_bins + 1)
         return np.unique(self._quantiles(self.balanced_counts, shares))
 
     def spikes(self) -> np.ndarray:

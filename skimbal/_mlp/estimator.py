@@ -241,7 +241,9 @@ def _encode_first(
     encoded = learn_encoder(kinship.evidence(table, labels), kinship.real, rng)
     if recipe.verbose and is_open(sys.stderr):
         print(report(table.schema, encoded.encoder), file=sys.stderr)
-    return Examples(table.schema, labels, encoded.encoder, encoded.values)
+    return Examples(
+        table.schema, labels, encoded.encoder, encoded.values, encoded.label_features
+    )
 
 
 def _read_validation(

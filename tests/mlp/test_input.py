@@ -206,7 +206,7 @@ def test_the_lookup_of_ramps_equals_the_product_with_all_features(mixed):
     features = encoder.encode(X)
     kernel = np.random.default_rng(0).normal(size=(7, features.shape[1]))
     projection = Projection.of(encoder, kernel)
-    assert len(projection.product.lookup_places) == 2
+    assert len(projection.product.lookups[0].columns) == 2
     product = projection.map(np.asarray, X)
     assert_allclose(product, kernel @ features.T, atol=1e-5)
 

@@ -70,6 +70,12 @@ class Evidence:
             copies=take(self.copies, rows),
         )
 
+    def ignoring(self, rows: np.ndarray) -> Self:
+        """Give no weight to the rows that a mask marks, but keep the folds."""
+        others = replace(self)
+        vars(others).update(weights=np.where(rows, 0, self.weights), folds=self.folds)
+        return others
+
     def column(self, position: int) -> np.ndarray:
         return Cells.of(self.table, [position]).numbers[position]
 
@@ -132,6 +138,11 @@ class Derivation(ABC):
     def is_faint(self) -> bool:
         """Whether its columns say so little that bins of them would only fit noise."""
         return False
+
+    @property
+    def tallied(self) -> range:
+        """Those of its columns that are tallies of other rows' labels."""
+        return range(0)
 
     @abstractmethod
     def describe(self, names: Sequence[object]) -> str:

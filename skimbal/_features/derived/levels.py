@@ -56,6 +56,10 @@ class LevelStatistics(Derivation):
     def is_faint(self) -> bool:
         return self.strength > MAX_CLEAR_STRENGTH
 
+    @property
+    def tallied(self) -> range:
+        return range(1, self.width)
+
     def describe(self, names: Sequence[object]) -> str:
         pair = " and ".join(repr(names[column]) for column in self.columns)
         text = "statistics of levels" if len(self.columns) == 1 else f"pairs of {pair}"

@@ -18,6 +18,7 @@ from skimbal._features.numbers import Ramps
 class Lookup:
     """The product of each column's ramps with a kernel, at each edge of its bins."""
 
+    columns: np.ndarray
     fill: np.ndarray  # (columns,)
     knots: np.ndarray  # the bins' edges, one column's after another's
     products: np.ndarray  # (knots, units)
@@ -40,6 +41,7 @@ class Lookup:
             start += n_bins
         last = np.cumsum(ramps.n_bins + 1) - 1
         return cls(
+            columns=ramps.columns,
             fill=ramps.fill,
             knots=np.concatenate(knots),
             products=np.concatenate(products, dtype=np.float32),

@@ -68,44 +68,37 @@ class _RawProduct:
 
 @dataclass(frozen=True)
 class _BlockProduct:
-    """The sum of a lookup for long ramps, a dense product and a sparse one."""
+    """The sum of lookups for long ramps, a dense product and a sparse one."""
 
     rest: BlockEncoder  # the encoder without the ramps that are looked up
     dense_weights: np.ndarray
     sparse_weights: np.ndarray
-    lookup: Lookup | None = None
-    lookup_places: np.ndarray | None = None  # among the dense columns of `rest`
+    lookups: tuple[Lookup, ...]
 
     @classmethod
     def of(cls, encoder: BlockEncoder, weights: np.ndarray) -> Self:
         dense, sparse = np.split(weights, [len(encoder.centre)])
-        ramps = next((b for b in encoder.blocks if isinstance(b, Ramps)), None)
-        if ramps is None or ramps.n_bins.max() < MIN_LOOKUP_BINS:
-            return cls(encoder, _doubles(dense), sparse)
-
-        is_long = ramps.n_bins >= MIN_LOOKUP_BINS
-        long, short = ramps.select(is_long), ramps.select(~is_long)
-        looked_up = encoder.start_of(ramps) + np.flatnonzero(is_long[ramps.owners])
-        blocks = (short if block is ramps else block for block in encoder.blocks)
-        rest = replace(
-            encoder,
-            blocks=tuple(block for block in blocks if block.width),
-            centre=np.delete(encoder.centre, looked_up),
-        )
-        return cls(
-            rest,
-            dense_weights=_doubles(np.delete(dense, looked_up, axis=0)),
-            sparse_weights=sparse,
-            lookup=Lookup.of(long, encoder.centre[looked_up], dense[looked_up]),
-            # `rest` still reads those columns, for their scaled values.
-            lookup_places=rest.places(long),
-        )
+        blocks, lookups, is_dense, start = [], [], np.ones(len(dense), bool), 0
+        for block in encoder.blocks:
+            features, start = np.arange(start, start + block.width), start + block.width
+            if isinstance(block, Ramps) and block.n_bins.max() >= MIN_LOOKUP_BINS:
+                is_long = block.n_bins >= MIN_LOOKUP_BINS
+                own = features[is_long[block.owners]]
+                lookups.append(
+                    Lookup.of(block.select(is_long), encoder.centre[own], dense[own])
+                )
+                is_dense[own], block = False, block.select(~is_long)
+            if block.width:
+                blocks.append(block)
+        rest = replace(encoder, blocks=tuple(blocks), centre=encoder.centre[is_dense])
+        return cls(rest, _doubles(dense[is_dense]), sparse, tuple(lookups))
 
     def __call__(self, values: Matrix) -> np.ndarray:
         cells = self.rest.dense_cells(values)
         product = self.rest.block_features(NUMPY, cells) @ self.dense_weights
-        if self.lookup is not None:
-            product += self.lookup.product(cells[:, self.lookup_places])
+        for lookup in self.lookups:
+            # `rest` still reads those columns, for their scaled values.
+            product += lookup.product(cells[:, self.rest.places(lookup.columns)])
         if self.rest.sparse.width:
             product += self.rest.sparse.sparse_features(values) @ self.sparse_weights
         return product

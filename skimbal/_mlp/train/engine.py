@@ -51,6 +51,7 @@ class Batches(NamedTuple):
     """The input of one call, with room for the most steps that a call can take."""
 
     features: Array  # (steps, batch size, padded width)
+    own_features: Array  # (members, steps, batch size, padded number of them)
     codes: Array  # (steps, batch size)
     weights: Array  # (steps, batch size, members)
     mask_choices: Array  # (steps,)
@@ -68,7 +69,10 @@ class Arguments(NamedTuple):
 
 
 class Engine:
-    """Trains an ensemble on `n_rows` in all, going on from any saved `state`."""
+    """Trains an ensemble on `n_rows` in all, going on from any saved `state`.
+
+    Each member may have its own values of the first `n_own` features.
+    """
 
     def __init__(
         self,
@@ -78,6 +82,7 @@ class Engine:
         rng: np.random.Generator,
         state: OptimizerState | None = None,
         pace: Pace = WHOLE_STEPS,
+        n_own: int = 0,
     ) -> None:
         self._n_features, self._rng = ensemble.first_kernel.shape[1], rng
         self._rows_per_step = pace.rows_per_step
@@ -86,10 +91,15 @@ class Engine:
             state = OptimizerState.start(ensemble, width, recipe.raw, pace.steps_before)
         width, size = state.kernels[0].value.shape[1], recipe.batch_size
 
-        capacity = min(max(CALL_VALUES // (size * width), 1), MAX_CALL_STEPS)
+        self._n_own, own_width = n_own, 16 * math.ceil(n_own / 16)
+        row_size = width + recipe.n_members * own_width
+        capacity = min(max(CALL_VALUES // (size * row_size), 1), MAX_CALL_STEPS)
         self.rows_per_call = capacity * size
         self._buffers = Batches(
             features=np.zeros((capacity, size, width), np.float32),
+            own_features=np.zeros(
+                (recipe.n_members, capacity, size, own_width), np.float32
+            ),
             codes=np.zeros((capacity, size), np.int32),
             weights=np.zeros((capacity, size, recipe.n_members), np.float32),
             mask_choices=np.zeros(capacity, np.int32),
@@ -123,6 +133,12 @@ class Engine:
         by_output = logits.numpy().swapaxes(0, 1).reshape(-1, self.rows_per_call)
         return by_output[:, : len(codes)]
 
+    def set_own_features(self, features: np.ndarray) -> None:
+        """Give them as (members, rows, `n_own`), for the next call of `train`."""
+        buffer = self._buffers.own_features
+        by_row = buffer.reshape(len(buffer), self.rows_per_call, -1)
+        by_row[:, : features.shape[1], : self._n_own] = features
+
     def ensemble(self) -> Ensemble:
         """Return the members as their running averages have them."""
         averages = tf.nest.map_structure(np.array, Arrays.averages(self._state))
@@ -146,6 +162,7 @@ class Engine:
         else:
             parts = features.data, features.indices, features.indptr
             sparse.csr_array(parts, padded.shape).toarray(out=padded)
+        padded[:, : self._n_own] = 0
         buffers.codes.reshape(-1)[:n_rows] = codes
         # The rows that fill up the last batch have no weight.
         row_weights = buffers.weights.reshape(self.rows_per_call, -1)
@@ -184,6 +201,19 @@ def _compile(specs: Arguments) -> tf.types.experimental.ConcreteFunction:
     return function.get_concrete_function(specs)
 
 
+def _first_product(ensemble: Ensemble, shared: tf.Tensor, own: tf.Tensor) -> tf.Tensor:
+    """Multiply the first kernel by the shared features, and by each member's own."""
+    kernel = ensemble.first_kernel
+    product = kernel @ tf.transpose(shared)
+    n_members, _, n_own = own.shape
+    if not n_own:
+        return product
+    by_member = tf.reshape(kernel[:, :n_own], (n_members, -1, n_own))
+    return product + tf.reshape(
+        tf.matmul(by_member, own, transpose_b=True), product.shape
+    )
+
+
 def _take_steps(arguments: Arguments) -> tuple[OptimizerState, tf.Tensor]:
     """Return the new state, and the first member's logits in each step."""
     state, settings, masks, batches = arguments
@@ -203,11 +233,14 @@ def _take_steps(arguments: Arguments) -> tuple[OptimizerState, tf.Tensor]:
             tf.gather(batches.features, i),
             tf.gather(batches.weights, i),
         )
+        own_features = tf.gather(batches.own_features, i, axis=1)
         targets = one_hot(TENSORFLOW, tf.gather(batches.codes, i), n_outputs)
         values, share = Arrays.values(state), tf.gather(batches.shares, i)
         with tf.GradientTape() as tape:
             tape.watch(values)
-            logits = values.ensemble(TENSORFLOW).logits(TENSORFLOW, features, dropout)
+            ensemble = values.ensemble(TENSORFLOW)
+            product = _first_product(ensemble, features, own_features)
+            logits = ensemble.logits_from_product(TENSORFLOW, product, dropout)
             losses = focal_loss(TENSORFLOW, logits, targets, settings.gamma, axis=1)
             loss = tf.reduce_sum(losses * tf.transpose(weights)) / batch_size
         state = optimizer.update(state, tape.gradient(loss, values), settings, share)

@@ -96,6 +96,8 @@ class Loop:
         if self.validation is not None and self.validation.held is not None:
             trains = ~self.validation.held[rows]
         features = self.examples.features(rows)
+        if self.validation is not None and self.validation.member_features is not None:
+            self.engine.set_own_features(self.validation.member_features.features(rows))
         logits = self.engine.train(features, labels.codes, in_loss[:, None] * trains)
         own = trains[:, 0]
         return Outputs(logits[None, :, own], labels.codes[own], weights[own])

@@ -10,6 +10,7 @@ from skimbal._core.arrays import Matrix
 from skimbal._core.labels import Labels
 from skimbal._core.threads import row_slices
 from skimbal._features.encoder import Encoder
+from skimbal._features.members import LabelFeatures
 from skimbal._features.widened import Values
 from skimbal._table.schema import Schema
 
@@ -25,6 +26,7 @@ class Examples:
     labels: Labels
     encoder: Encoder
     values: Values
+    label_features: LabelFeatures | None = None
     kept: np.ndarray | None = None  # the features of every row
 
     def for_many_visits(self) -> Self:

@@ -79,7 +79,10 @@ def train(
 
     examples = examples.for_many_visits()
     schedule = _schedule(recipe, examples, kinship, rng)
-    engine = _engine(recipe, start, schedule, rng)
+    own = validation and validation.member_features
+    engine = _engine(
+        recipe, start, schedule, rng, n_own=own.encoder.width if own else 0
+    )
     loop = Loop(recipe, engine, examples, start.tally, start.class_weight, validation)
     return _after(recipe, start, loop.run(schedule, start.history))
 
@@ -130,12 +133,13 @@ def _engine(
     schedule: Schedule,
     rng: np.random.Generator,
     pace: Pace = WHOLE_STEPS,
+    n_own: int = 0,
 ) -> "Engine":
     start_tensorflow()
     from skimbal._mlp.train.engine import Engine  # imports TensorFlow
 
     return Engine(
-        recipe, start.model.ensemble, schedule.n_rows, rng, start.optimizer, pace
+        recipe, start.model.ensemble, schedule.n_rows, rng, start.optimizer, pace, n_own
     )
 
 

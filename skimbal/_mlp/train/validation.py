@@ -8,6 +8,8 @@ import numpy as np
 
 from skimbal._core.namespace import NUMPY
 from skimbal._core.sampling import sample_evenly
+from skimbal._features.members import MemberFeatures
+from skimbal._features.widened import Values
 from skimbal._mlp.ensemble import Ensemble
 from skimbal._mlp.serve.projection import Projection
 from skimbal._mlp.train.examples import Examples
@@ -27,6 +29,7 @@ class Validation:
     held: np.ndarray | None
     rows: np.ndarray  # a sample of them, if they are many
     stands_for: np.ndarray  # for each class, how many rows each of those counts for
+    member_features: MemberFeatures | None = None
 
     @classmethod
     def on_own_rows(cls, examples: Examples, rng: np.random.Generator) -> Self:
@@ -63,23 +66,31 @@ class Validation:
         sample = sample_evenly(class_rows, MAX_VALIDATION_ROWS, rng)
         # A class keeps the weight that an oversampler gave it.
         oversampled = labels.sizes / np.maximum(real.sizes, 1)
-        return cls(examples, held, sample.rows, sample.stands_for * oversampled)
+        shared = examples.label_features
+        own = None if shared is None else shared.for_members(held)
+        return cls(examples, held, sample.rows, sample.stands_for * oversampled, own)
 
     def outputs(self, ensemble: Ensemble) -> Outputs:
         """Run the members on their validation rows."""
         if self.held is None:
-            return self._run(ensemble, self.rows)
+            return self._run(ensemble, self.examples.values, self.rows)
         return Outputs.join(
             [
-                self._run(ensemble.member(index), self.rows[is_own])
+                self._run(
+                    ensemble.member(index), self._values(index), self.rows[is_own]
+                )
                 for index, is_own in enumerate(self.held[self.rows].T)
             ]
         )
 
-    def _run(self, ensemble: Ensemble, rows: np.ndarray) -> Outputs:
+    def _values(self, member: int) -> Values:
+        values, own = self.examples.values, self.member_features
+        return values if own is None else own.as_seen_by(member, values)
+
+    def _run(self, ensemble: Ensemble, values: Values, rows: np.ndarray) -> Outputs:
         examples, labels = self.examples, self.examples.labels[rows]
         projection = Projection.of(examples.encoder, ensemble.first_kernel)
         finish = partial(ensemble.logits_from_product, NUMPY)
-        logits = projection.map(finish, examples.values, rows)
+        logits = projection.map(finish, values, rows)
         weights = labels.row_weights * self.stands_for[labels.codes]
         return Outputs(logits, labels.codes, weights)
