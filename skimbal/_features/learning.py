@@ -68,7 +68,7 @@ def learn_encoder(
     values = derived.values
     kinds = {j: schema.kind(j).name for j in own_columns}
     kinds |= dict.fromkeys(plan.times, "date") | dict.fromkeys(plan.trendless, "unused")
-    faint = [d.is_faint for d in plan.derivations for _ in range(d.width)]
+    faint = [d.is_faint for d in derived.encoder.derivations for _ in range(d.width)]
     kinds |= {j: "faint" if f else "number" for j, f in enumerate(faint, n_columns)}
 
     rows = rows[:: max(math.ceil(len(rows) * len(kinds) / MAX_SAMPLE_VALUES), 1)]

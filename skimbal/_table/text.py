@@ -20,6 +20,7 @@ SAMPLE_SIZE = 2000
 MIN_PHRASE_WORDS = 2
 MIN_SENTENCE_WORDS = 7
 MIN_SENTENCES = 100
+MAX_COPIES = 12
 
 # Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese put no spaces between words.
 _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
@@ -39,7 +40,9 @@ class Text(Kind):
     def recognise(cls, column: Column) -> Self | None:
         """Take a column whose words repeat, where its whole cells seldom do."""
         counts = column.distinct.counts
-        seldom_repeats = np.count_nonzero(counts == 1) >= counts.sum() / 2
+        # A join repeats all rows about alike, whereas some levels are far commoner.
+        is_only_copied = len(counts) >= MIN_SENTENCES and counts.max() <= MAX_COPIES
+        seldom_repeats = is_only_copied or np.sum(counts == 1) >= 0.4 * counts.sum()
         if not seldom_repeats and len(counts) < MIN_SENTENCES:
             return None
         cells = [_words(text) for text in _sample(_texts(column))]

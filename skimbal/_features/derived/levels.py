@@ -14,7 +14,8 @@ from skimbal._features.derived.derivation import N_FOLDS, Cells, Derivation, Evi
 
 # Neither is a code or a simple fraction, so different levels get different keys.
 _MISSING, _PAIRING = -0.3183098861837907, 0.6180339887498949
-MAX_CLEAR_STRENGTH = 2
+# Statistics are clear if the levels differ widely, and the target classes have rows.
+MAX_CLEAR_STRENGTH, MIN_CLEAR_ROWS = 2, 500
 
 
 @saved_as("LevelStatistics")
@@ -54,7 +55,7 @@ class LevelStatistics(Derivation):
 
     @property
     def is_faint(self) -> bool:
-        return self.strength > MAX_CLEAR_STRENGTH
+        return self.strength > MAX_CLEAR_STRENGTH or self._totals[:, 1:].sum() < MIN_CLEAR_ROWS
 
     @property
     def tallied(self) -> range:
@@ -70,7 +71,7 @@ class LevelStatistics(Derivation):
     def served(self, xp: Namespace, cells: Cells) -> Array:
         keys = level_keys(xp, cells, self.columns)
         at = xp.searchsorted(self.keys, keys)
-        is_known = xp.take(self._padded_keys, at) == keys
+        is_known = xp.abs(xp.take(self._padded_keys, at) - keys) <= 0  # Keras has no ==
         return xp.take(self._served, xp.where(is_known, at, len(self.keys)), axis=0)
 
     def for_training(self, evidence: Evidence) -> np.ndarray:
