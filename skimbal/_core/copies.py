@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from sklearn.utils import _safe_indexing, indexable
 
 from skimbal._core.hashing import hash_rows
 from skimbal._core.labels import Labels
@@ -16,8 +17,11 @@ from skimbal._core.labels import Labels
 # A row is common if it comes this often, and once for every so many distinct rows.
 MIN_COMMON_COPIES = 5
 DISTINCT_ROWS_PER_COPY = 4
-# All rows are common if they come this often on average, with labels that vary.
+# Copies whose labels vary are separate draws if they come this often on average, or
+# if the columns' values can form no more than so many different rows for each row.
 MIN_MEAN_COPIES = 10
+MAX_COMBINATIONS_PER_ROW = 2
+MAX_COMBINED_COLUMNS = 64
 MAX_UNFOLDED_ROWS = 100_000
 
 
@@ -27,7 +31,7 @@ def find_copies(X: Any, labels: Labels) -> np.ndarray | None:
     Returns None if no two rows share a number.
     """
     ids = _equal_rows(X)
-    if ids is None or _all_are_common(ids, labels, np.ones(len(ids))):
+    if ids is None or _all_are_common(X, ids, labels, np.ones(len(ids))):
         return None
     sizes = np.bincount(ids)
     is_common = sizes >= max(MIN_COMMON_COPIES, len(sizes) / DISTINCT_ROWS_PER_COPY)
@@ -55,7 +59,7 @@ def unfold_counts(X: Any, labels: Labels) -> Unfolded | None:
     if counts is None or counts.max() == 1:
         return None
     ids = _equal_rows(X)
-    if ids is None or not _all_are_common(ids, labels, counts):
+    if ids is None or not _all_are_common(X, ids, labels, counts):
         return None
     repeats = np.ceil(counts / max(counts.sum() / MAX_UNFOLDED_ROWS, 1)).astype(np.intp)
     rows = np.repeat(np.arange(len(labels)), repeats)
@@ -86,15 +90,33 @@ def _if_shared(keys: np.ndarray) -> np.ndarray | None:
     return number_in_order(keys) if (ordered[1:] == ordered[:-1]).any() else None
 
 
-def _all_are_common(ids: np.ndarray, labels: Labels, counts: np.ndarray) -> bool:
+def _all_are_common(
+    X: Any, ids: np.ndarray, labels: Labels, counts: np.ndarray
+) -> bool:
     """Return whether the copies look like separate draws of a few distinct rows.
 
     A join or a sampler copies a row's label with it, but separate draws disagree: most
     rows of the rarest class then have a copy in another class.
     """
-    if counts.sum() < MIN_MEAN_COPIES * (ids.max() + 1):
-        return False
     sizes = np.bincount(labels.codes, counts)
     is_rare = labels.codes == np.where(sizes > 0, sizes, np.inf).argmin()
     has_others = np.bincount(ids, counts * ~is_rare) > 0
-    return counts[is_rare & has_others[ids]].sum() > counts[is_rare].sum() / 2
+    if counts[is_rare & has_others[ids]].sum() <= counts[is_rare].sum() / 2:
+        return False
+    n_rows = counts.sum()
+    if n_rows >= MIN_MEAN_COPIES * (ids.max() + 1):
+        return True
+    # A table that lists each row once with each label is a summary, not a sample.
+    is_sample = n_rows >= 1.25 * n_distinct(ids, labels).sum()
+    return is_sample and _combines_in_few_ways(X, MAX_COMBINATIONS_PER_ROW * n_rows)
+
+
+def _combines_in_few_ways(X: Any, most: float) -> bool:
+    if len(getattr(X, "shape", ())) != 2 or X.shape[1] > MAX_COMBINED_COLUMNS:
+        return False
+    (X,), n_ways = indexable(X), 1
+    for j in range(X.shape[1]):
+        n_ways *= len(np.unique(hash_rows(_safe_indexing(X, [j], axis=1))))
+        if n_ways > most:
+            return False
+    return True

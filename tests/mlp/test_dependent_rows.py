@@ -17,7 +17,9 @@ from sklearn.preprocessing import StandardScaler
 from skimbal import FocalMLPClassifier, ThresholdTuner, compare
 from skimbal._compare.smote import AfterSmote
 from skimbal._core.labels import Labels
+from skimbal._mlp.train.kinship import Kinship
 from skimbal._mlp.train.synthetic import Synthetic
+from skimbal._table.schema import Table
 
 
 def network(**options):
@@ -180,3 +182,14 @@ def test_small_chunks_add_up_to_as_much_as_large_ones():
     small, large = moved(16), moved(128)
     assert np.corrcoef(small, large)[0, 1] > 0.8
     assert 0.5 < small.std() / large.std() < 2
+
+
+@pytest.mark.parametrize("n_added", [3, 500])
+@pytest.mark.parametrize("sampler", [RandomOverSampler, SMOTE])
+def test_groups_follow_an_oversampler_beside_a_large_column(sampler, n_added):
+    X, y, who = customers(0, 300, visits=2)
+    X = np.c_[X, 1.7e9 + 86_400 * (who % 5)]
+    wanted = {True: y.sum() + n_added}
+    X, y = sampler(sampling_strategy=wanted, random_state=0).fit_resample(X, y)
+    kinship = Kinship.find(Table.for_training(X), Labels.read(y), who)
+    assert kinship.synthetic.is_exact.mean() > 0.95

@@ -211,9 +211,9 @@ def test_statistics_equal_those_by_brute_force():
     halves = empty.including(evidence[np.arange(100)]).including(
         evidence[np.arange(100, 300)]
     )
-    assert_allclose(
-        halves.served(NUMPY, Cells.of(evidence.table, [0, 1])), expected(same)
-    )
+    served = halves.served(NUMPY, Cells.of(evidence.table, [0, 1]))
+    assert_allclose(served[:, 1], expected(same)[:, 1])
+    assert_allclose(served[:, 0], np.log1p(0.9 * same.sum(axis=1)))
 
     levels, times = rng.integers(9, size=(2, 300))
     before = (levels[:, None] == levels) & (times[:, None] > times)
@@ -302,3 +302,33 @@ def test_verbose_says_what_each_column_became(capfd):
     assert "hour" in lines[2]
     assert "time from 'paid' to 'opened'" in lines[3]
     assert lines[4].startswith("'note' (text): length, and a score of")
+
+
+@pytest.mark.parametrize("n_rows", [1200, 2500])
+def test_a_table_of_one_category_does_as_well_as_its_target_encoding(n_rows):
+    rng = np.random.default_rng(0)
+    effects, level = rng.normal(size=300), rng.integers(300, size=n_rows + 20_000)
+    y = rng.random(len(level)) < 1 / (1 + np.exp(3 - 1.5 * effects[level]))
+    X = pd.DataFrame({"merchant": [f"M{m}" for m in level]})
+    ours = fit(X[:n_rows], y[:n_rows]).decision_function(X[n_rows:])
+    hits, counts = (np.bincount(level[:n_rows], w, 300) for w in (y[:n_rows], None))
+    peer = ((hits + 0.5) / (counts + 5))[level[n_rows:]]
+    assert roc_auc_score(y[n_rows:], ours) > roc_auc_score(y[n_rows:], peer) - 0.025
+
+
+@pytest.mark.parametrize("case", ["mostly missing", "flips an effect"])
+def test_a_date_that_matters_only_in_part_is_kept(case):
+    rng = np.random.default_rng(0)
+    day, x = rng.integers(600, size=8000), rng.normal(size=8000)
+    dates = pd.Series(pd.Timestamp("2020") + pd.to_timedelta(day, "D"))
+    present = rng.random(8000) < (0.04 if case == "mostly missing" else 1)
+    y = (day > 300) ^ (x > 0) if present.all() else np.where(present, day > 300, x > 0)
+    X, new = pd.DataFrame({"at": dates.where(present), "x": x}), np.arange(8000) >= 6000
+    scores = fit(X[~new], y[~new]).decision_function(X[new & present])
+    assert roc_auc_score(y[new & present], scores) > 0.95
+
+
+def test_text_cannot_be_learned_from_a_first_chunk_of_one_class():
+    X, y, _ = payments(500)
+    with pytest.raises(ValueError, match="'note' of X is free text"):
+        FocalMLPClassifier().partial_fit(X[~y], y[~y], [False, True])

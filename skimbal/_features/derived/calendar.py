@@ -9,7 +9,7 @@ import numpy as np
 from skimbal._core.namespace import NUMPY, Array, Namespace
 from skimbal._core.saving import saved_as
 from skimbal._features.derived.derivation import Cells, Derivation, Evidence
-from skimbal._features.derived.significance import chance_of_pattern
+from skimbal._features.derived.significance import PatternTest
 
 HOUR, DAY = 3600, 86_400
 # The length of each part's cycle, in seconds.
@@ -80,7 +80,9 @@ class Gap(Derivation):
         return xp.reshape(cells.numbers[self.end] - cells.numbers[self.start], (-1, 1))
 
 
-def learn_calendar(evidence: Evidence, dates: Sequence[int]) -> list[Derivation]:
+def learn_calendar(
+    evidence: Evidence, dates: Sequence[int], test: PatternTest
+) -> list[Derivation]:
     """Return the gaps between dates, and the parts that the label shows a pattern in.
 
     A part whose cycle the rows do not span about twice is only the trend in disguise.
@@ -88,7 +90,7 @@ def learn_calendar(evidence: Evidence, dates: Sequence[int]) -> list[Derivation]
     cells = Cells.of(evidence.table, dates)
 
     def chance(derivation: Derivation) -> float:
-        return chance_of_pattern(evidence, derivation.served(NUMPY, cells).ravel())
+        return test.chance(derivation.served(NUMPY, cells).ravel())
 
     parts = [
         CalendarPart(column, part)

@@ -162,6 +162,8 @@ class Derivation(ABC):
 
 
 def quantile_bins(values: np.ndarray, n_bins: int) -> np.ndarray:
-    """Number each value's bin, of about equal shares. Missing values come last."""
-    edges = np.sort(values)[np.arange(1, n_bins) * len(values) // n_bins]
-    return edges.searchsorted(values, side="right")
+    """Number each value's bin, of equal shares. Missing values have their own."""
+    ordered = np.sort(values)
+    n_present = np.count_nonzero(~np.isnan(ordered))
+    edges = ordered[np.arange(1, n_bins) * n_present // n_bins]
+    return np.append(edges, np.nan).searchsorted(values, side="right")

@@ -128,7 +128,10 @@ class LevelStatistics(Derivation):
     @cached_property
     def _served(self) -> np.ndarray:
         """The columns for each key, and last for a level that was never seen."""
-        return self._columns(np.vstack([self._totals, np.zeros(self.width)]))
+        columns = self._columns(np.vstack([self._totals, np.zeros(self.width)]))
+        if self.clock is None:  # a training row counted its level in all folds but one
+            columns[:-1, 0] = np.log1p(self._totals[:, 0] * (1 - 1 / N_FOLDS))
+        return columns
 
 
 def level_keys(xp: Namespace, cells: Cells, columns: tuple[int, ...]) -> Array:

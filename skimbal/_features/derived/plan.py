@@ -14,7 +14,7 @@ from skimbal._features.derived.derivation import (
     Periods,
 )
 from skimbal._features.derived.selection import learn_statistics
-from skimbal._features.derived.significance import chance_of_pattern
+from skimbal._features.derived.significance import PatternTest
 from skimbal._features.derived.words import TextScore
 
 # Numbers that all lie in this range are taken for seconds since 1970: 2001 to 2039.
@@ -57,19 +57,25 @@ def make_plan(
     if len(rows) > size:
         rows = np.sort(np.random.default_rng(0).choice(rows, size, replace=False))
     roles = _roles(evidence, columns, rows)
+    if roles.texts and np.count_nonzero(evidence.labels.sizes) < 2:
+        name = list(evidence.table.schema.column_kinds())[roles.texts[0]]
+        raise ValueError(
+            f"Column {name!r} of X is free text, whose words are learned from the "
+            "first chunk, but that has only one class. Start with several classes."
+        )
     evidence = replace(evidence, periods=_periods(evidence, roles.dates))
     sample = evidence[rows]
 
     # Noise in the last period would be carried forward to every later row.
     times = (*roles.dates, *roles.counters)
+    others = [j for j in columns if j not in (*times, *roles.texts)]
+    test = PatternTest.of(sample, others if times else [])
     trendless = tuple(
-        j
-        for j in times
-        if chance_of_pattern(sample, sample.column(j)) > MAX_TREND_CHANCE
+        j for j in times if test.chance(sample.column(j)) > MAX_TREND_CHANCE
     )
     clocks = (roles.dates + roles.serials)[:MAX_CLOCKS]
     derivations = (
-        *learn_calendar(sample, roles.dates),
+        *learn_calendar(sample, roles.dates, test),
         *learn_statistics(sample, roles.categories, roles.integers, clocks, n_flags),
         *(TextScore.learn(evidence, j, rng) for j in roles.texts),
     )

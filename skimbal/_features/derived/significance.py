@@ -1,5 +1,6 @@
 """Tests of whether a column says more about the label than chance would."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,6 +8,8 @@ import numpy as np
 from scipy.stats import chi2
 
 from skimbal._features.derived.derivation import N_FOLDS, Evidence, quantile_bins
+
+MAX_INTERACTING = 32
 
 
 @dataclass(frozen=True)
@@ -92,18 +95,52 @@ class Levels:
         return np.maximum(totals - np.bincount(cells, amounts)[cells], 0)
 
 
-def chance_of_pattern(evidence: Evidence, values: np.ndarray) -> float:
-    """Return about how often labels at random would vary as much along `values`."""
-    residuals = [Residuals.within(evidence, target) for target in evidence.targets]
-    chances = []
-    for n_bins in 2, 8, 32:
-        bins = quantile_bins(values, n_bins)
-        for own in residuals:
-            sums, variances = (
-                np.bincount(bins, own.values),
-                np.bincount(bins, own.variances),
+@dataclass(frozen=True)
+class PatternTest:
+    """Asks whether the labels vary along some values, or other columns' effects do."""
+
+    of_labels: list[Residuals]
+    of_effects: list[Residuals]
+
+    @classmethod
+    def of(cls, evidence: Evidence, others: Sequence[int]) -> Self:
+        """Prepare to test the labels, and the effects of the columns `others`."""
+        targets = [k for k in evidence.targets if evidence.labels.sizes[k]]
+        of_effects = []
+        for column in others[:MAX_INTERACTING] if targets else ():
+            is_high = quantile_bins(evidence.column(column), 2) > 0
+            own = Residuals.within(evidence, targets[0], is_high.astype(np.intp))
+            sides = is_high - is_high.mean()
+            of_effects.append(Residuals(own.values * sides, own.variances * sides**2))
+        return cls([Residuals.within(evidence, k) for k in targets], of_effects)
+
+    def chance(self, values: np.ndarray) -> float:
+        """Return about how often labels at random would vary as much along `values`.
+
+        With no rows of a target class there is no telling, and the answer is zero.
+        """
+        if not self.of_labels:
+            return 0
+        is_missing = np.isnan(values)
+        binnings = [quantile_bins(values, n_bins) for n_bins in (2, 8, 32)]
+
+        def least(tests: list[Residuals], binnings: list[np.ndarray]) -> float:
+            chances = (
+                _chance(own, bins, is_missing) for own in tests for bins in binnings
             )
-            # With under one expected row of the class, a bin's sum is far from normal.
-            statistic = (sums * sums / np.maximum(variances, 1)).sum()
-            chances.append(chi2.sf(statistic, max(np.count_nonzero(variances) - 1, 1)))
-    return min(chances) * len(residuals)
+            return min(chances, default=np.inf) * max(len(tests), 1)
+
+        # An effect that changes is the rarer find, and takes more evidence.
+        return min(
+            least(self.of_labels, binnings), 50 * least(self.of_effects, binnings[:2])
+        )
+
+
+def _chance(residuals: Residuals, bins: np.ndarray, is_missing: np.ndarray) -> float:
+    """Test whether the bins of the values that are present differ from each other."""
+    sums = np.bincount(bins, residuals.values * ~is_missing)
+    variances = np.bincount(bins, residuals.variances * ~is_missing)
+    sums -= variances * sums.sum() / max(variances.sum(), 1e-12)
+    # With under one expected row of the class, a bin's sum is far from normal.
+    statistic = (sums * sums / np.maximum(variances, 1)).sum()
+    return chi2.sf(statistic, max(np.count_nonzero(variances) - 1, 1))

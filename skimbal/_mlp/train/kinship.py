@@ -10,8 +10,10 @@ from skimbal._core.bundles import Bundles, read_groups
 from skimbal._core.copies import find_copies, n_distinct
 from skimbal._core.labels import Labels
 from skimbal._features.derived.derivation import Evidence
-from skimbal._mlp.train.synthetic import N_PROBED, Synthetic
+from skimbal._mlp.train.synthetic import Synthetic
 from skimbal._table.schema import Table
+
+MIN_INEXACT_ROWS = 25
 
 
 @dataclass(frozen=True)
@@ -27,10 +29,11 @@ class Kinship:
     def find(cls, table: Table, labels: Labels, groups: ArrayLike | None) -> Self:
         """Find the copies, the user's groups and the rows that an oversampler made."""
         values = table.values
-        if groups is not None and _were_appended(labels, np.shape(groups)):
-            synthetic = Synthetic.after(np.shape(groups)[0], values, labels)
-        else:
+        n_grouped = len(labels) if groups is None else len(np.atleast_1d(groups))
+        if n_grouped == len(labels):
             synthetic = Synthetic.find(values, labels)
+        else:
+            synthetic = _appended(table, labels, n_grouped)
         if synthetic is not None:
             values, real = values[: synthetic.n_real], labels[: synthetic.n_real]
         else:
@@ -38,8 +41,7 @@ class Kinship:
 
         numbered = None
         if groups is not None:
-            is_for_all = np.shape(groups)[:1] == (len(labels),)
-            numbered = read_groups(groups, len(labels if is_for_all else real))
+            numbered = read_groups(groups, n_grouped)
             numbered = numbered[: len(real)] if numbered.any() else None
         copies = find_copies(values, real)
         return cls(real, copies, Bundles.join(copies, numbered), synthetic)
@@ -75,9 +77,16 @@ class Kinship:
         return np.concatenate([held, held[self.synthetic.parents].any(axis=1)])
 
 
-def _were_appended(labels: Labels, groups_shape: tuple[int, ...]) -> bool:
-    """Return whether an oversampler has added rows beyond those that have groups."""
-    if not groups_shape or not 0 < groups_shape[0] <= len(labels) - N_PROBED:
-        return False
-    given, added = labels[: groups_shape[0]], labels[groups_shape[0] :]
-    return not added.sizes[given.sizes.argmax()]
+def _appended(table: Table, labels: Labels, n_grouped: int) -> Synthetic:
+    """Require the rows beyond those that have groups to be an oversampler's."""
+    given, added = labels[:n_grouped], labels[n_grouped:]
+    if len(given) and len(added) and not added.sizes[given.sizes.argmax()]:
+        found = Synthetic.after(n_grouped, table.values, labels)
+        # Some samplers round or jitter their rows, which then only their number shows.
+        if found and (found.is_exact.all() or len(added) >= MIN_INEXACT_ROWS):
+            return found
+    raise ValueError(
+        f"groups has {n_grouped} values, but X has {len(labels)} rows; expected one "
+        "group a row. Behind a sampler that drops rows, give the network no groups: "
+        "with metadata routing, call its set_fit_request(groups=False)."
+    )

@@ -29,6 +29,7 @@ class Synthetic:
 
     n_real: int
     parents: np.ndarray  # (synthetic rows, 2)
+    is_exact: np.ndarray  # whether each is a copy of its parent, or lies between two
 
     @classmethod
     def find(cls, values: Matrix, labels: Labels) -> Self | None:
@@ -62,13 +63,16 @@ class Synthetic:
     def after(cls, n_real: int, values: Matrix, labels: Labels) -> Self | None:
         """Find the parents of the rows from `n_real` on, unless they can have none."""
         parents = np.zeros((len(labels) - n_real, 2), np.intp)
+        is_exact = np.zeros(len(parents), bool)
         for rows in labels.class_rows:
             real, made = rows[rows < n_real], rows[rows >= n_real]
             if len(made) and not len(real):
                 return None
             if len(made):
-                parents[made - n_real] = _Segments.nearest(values, real, made).ends
-        return cls(n_real, parents)
+                segments = _Segments.nearest(values, real, made)
+                parents[made - n_real] = segments.ends
+                is_exact[made - n_real] = segments.is_between | segments.is_copy
+        return cls(n_real, parents, is_exact)
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,7 @@ class _Segments:
 
     ends: np.ndarray
     is_between: np.ndarray  # whether it does so exactly, and is a copy of neither
+    is_copy: np.ndarray
 
     @classmethod
     def nearest(cls, values: Matrix, candidates: np.ndarray, rows: np.ndarray) -> Self:
@@ -85,7 +90,7 @@ class _Segments:
         index = NearestNeighbors(n_neighbors=n_near, algorithm="brute")
         index.fit(space.as_given(values[candidates]))
         points = space.standardised(values[candidates])
-        ends, is_between = [], []
+        ends, is_between, copies = [], [], []
         for part in row_slices(len(rows), n_near * MAX_DIMENSIONS):
             cells = values[rows[part]]
             near = index.kneighbors(space.as_given(cells), return_distance=False)
@@ -95,11 +100,14 @@ class _Segments:
             # The steps to two ends point opposite ways: their cosine is -1.
             cosines = (steps @ steps.swapaxes(1, 2)).reshape(len(near), -1)
             pairs = np.column_stack(np.divmod(cosines.argmin(axis=1), n_near))
-            is_copy = lengths[:, 0] == 0
-            pairs[is_copy] = 0
+            is_copy = lengths.min(axis=1) < 1e-9
+            pairs[is_copy] = lengths[is_copy].argmin(axis=1)[:, None]
+            copies.append(is_copy)
             ends.append(candidates[np.take_along_axis(near, pairs, axis=1)])
             is_between.append((cosines.min(axis=1) < MAX_BEND - 1) & ~is_copy)
-        return cls(np.concatenate(ends), np.concatenate(is_between))
+        return cls(
+            np.concatenate(ends), np.concatenate(is_between), np.concatenate(copies)
+        )
 
 
 @dataclass(frozen=True)
@@ -108,6 +116,7 @@ class _Space:
 
     projection: np.ndarray
     spreads: np.ndarray
+    origin: np.ndarray  # near the rows, so that a large offset costs no digits
 
     @classmethod
     def of(cls, sample: Matrix) -> Self:
@@ -116,17 +125,20 @@ class _Space:
         if n_columns > MAX_DIMENSIONS:
             shape = n_columns, MAX_DIMENSIONS
             projection = np.random.default_rng(0).standard_normal(shape)
-        return cls(
-            projection, StandardScaler(with_mean=False).fit(_filled(sample)).scale_
-        )
+        scaler = StandardScaler(with_mean=False).fit(_filled(sample))
+        return cls(projection, scaler.scale_, scaler.mean_)
 
     def as_given(self, cells: Matrix) -> np.ndarray:
         """Map rows in the units in which the sampler chose neighbours."""
-        return _filled(cells) @ self.projection
+        return self._centred(cells) @ self.projection
 
     def standardised(self, cells: Matrix) -> np.ndarray:
         """Map rows so that every column counts."""
-        return _filled(cells) @ (self.projection / self.spreads[:, None])
+        return self._centred(cells) @ (self.projection / self.spreads[:, None])
+
+    def _centred(self, cells: Matrix) -> Matrix:
+        filled = _filled(cells)
+        return filled - self.origin if isinstance(filled, np.ndarray) else filled
 
 
 def _filled(cells: Matrix) -> Matrix:
