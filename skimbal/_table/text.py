@@ -12,7 +12,7 @@ import numpy as np
 
 from skimbal._core.saving import saved_as
 from skimbal._table.cells import Column
-from skimbal._table.kinds import Kind
+from skimbal._table.kinds import MIN_VARIED_VALUES, Kind
 from skimbal._table.scalars import as_text
 
 SAMPLE_SIZE = 2000
@@ -39,13 +39,16 @@ class Text(Kind):
     @classmethod
     def recognise(cls, column: Column) -> Self | None:
         """Take a column whose words repeat, where its whole cells seldom do."""
-        counts = column.distinct.counts
+        counts, texts = column.distinct.counts, _texts(column)
+        if len(counts) > MIN_VARIED_VALUES and np.sum(counts == counts.max()) == 1:
+            del texts[counts.argmax()]  # a default, such as "none"
+            counts = np.delete(counts, counts.argmax())
         # A join repeats all rows about alike, whereas some levels are far commoner.
         is_only_copied = len(counts) >= MIN_SENTENCES and counts.max() <= MAX_COPIES
         seldom_repeats = is_only_copied or np.sum(counts == 1) >= 0.4 * counts.sum()
         if not seldom_repeats and len(counts) < MIN_SENTENCES:
             return None
-        cells = [_words(text) for text in _sample(_texts(column))]
+        cells = [_words(text) for text in _sample(texts)]
         n_words = sum(map(len, cells)) / max(len(cells), 1)
         least = MIN_PHRASE_WORDS if seldom_repeats else MIN_SENTENCE_WORDS
         if n_words < least and counts.max() > 1:
