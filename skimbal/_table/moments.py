@@ -8,6 +8,7 @@ import re
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
 from math import nan
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from dateutil import parser
@@ -20,8 +21,9 @@ DAY_FIRST, MONTH_FIRST, YEAR_FIRST = "%d %m %y", "%m %d %y", "%y %m %d"
 _TIME = r"(\d+):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?(?: ?([AaPp])\.?[Mm]\.?)?"
 _DURATION = re.compile(rf"(?:(-?\d+) days?,? \+?)?{_TIME}")
 _ZONE = r"[A-Za-z_]+/[\w/]+|[A-Z]{1,5}|(?:UTC|GMT)?[-+]\d\d?(?::?\d\d)?"
+_COLON_AFTER_YEAR = r"(?<=[/A-Za-z]\d{4}):|(?<=[A-Za-z]{3}\d\d):"
 _DAY_AND_TIME = re.compile(
-    rf"(.+?)(?:T|,? (?:at )?|(?<=/\d{{4}}):){_TIME} ?({_ZONE})?( \d{{4}})?"
+    rf"(.+?)(?:T|,? (?:at )?|{_COLON_AFTER_YEAR}){_TIME} ?({_ZONE})?( \d{{4}})?"
 )
 _ISO = re.compile(r"\d{4}-\d\d-\d\d|\d{8}T\d|\d{4}-W\d\d")
 _THREE_NUMBERS = re.compile(r"(\d{1,4})([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d?)\.?")
@@ -41,19 +43,28 @@ class UnknownZone(Exception):
     """A date has a time zone whose offset is not known."""
 
 
+class Style(NamedTuple):
+    """What a cell may leave open, and its column must settle."""
+
+    order: str = DAY_FIRST
+    last_year: int = 2068  # the latest that two digits can mean
+    ignored_zone: str = ""
+
+
 class _FixedCentury(parser.parserinfo):
-    """Reads a year of two digits as `strptime` does, whatever year it is now."""
+    """Reads a year of two digits in the same way, whatever year it is now."""
+
+    def __init__(self, last_year: int) -> None:
+        super().__init__()
+        self.last_year = last_year
 
     def convertyear(self, year: int, century_specified: bool = False) -> int:
         if year >= 100 or century_specified:
             return year
-        return year + (1900 if year >= 69 else 2000)
+        return _full_year(year, self.last_year)
 
 
-_PARSER = parser.parser(_FixedCentury())
-
-
-def parse_moment(text: str, order: str) -> float:
+def parse_moment(text: str, style: Style) -> float:
     """Return the seconds since 1970 UTC that text spells, or NaN."""
     text = text.strip()
     if _ISO.match(text):
@@ -65,14 +76,28 @@ def parse_moment(text: str, order: str) -> float:
         return nan
     found = _DAY_AND_TIME.fullmatch(" ".join(text.split())) if ":" in text else None
     if found is None:
-        day = None if ":" in text else _day(text, order)
+        day = None if ":" in text else _day(text, style)
         return seconds(day) if day else nan
     spelled, hour, minute, second, half, zone, year = found.groups()
-    day = _day(spelled + (year or ""), order)
+    day = _day(spelled + (year or ""), style)
     if day is None or int(hour) > 24:
         return nan
     clock = timedelta(seconds=_seconds_of(hour, minute, second, half))
-    return (day + clock).replace(tzinfo=_zone(zone or "Z")).timestamp()
+    offset = UTC if zone in (None, style.ignored_zone) else _zone(zone)
+    return (day + clock).replace(tzinfo=offset).timestamp()
+
+
+def zone_of(cell: object) -> str:
+    """Return the time zone that a cell names, or ""."""
+    if isinstance(cell, datetime):
+        return str(cell.tzinfo or "")
+    text = " ".join(str(cell).split())
+    found = _DAY_AND_TIME.fullmatch(text) if len(text) <= 60 else None
+    return (found[6] or "") if found else ""
+
+
+def is_unknown_abbreviation(zone: str) -> bool:
+    return zone.isalpha() and zone not in _HOURS_AHEAD
 
 
 def clock_seconds(text: str) -> float:
@@ -89,8 +114,23 @@ def _seconds_of(hour: str, minute: str, second: str | None, half: str | None) ->
     return 3600 * hours + 60 * int(minute) + float((second or "0").replace(",", "."))
 
 
+def _full_year(year: int, last_year: int) -> int:
+    return last_year - (last_year - year) % 100
+
+
+@lru_cache
+def _parser(last_year: int) -> parser.parser:
+    return parser.parser(_FixedCentury(last_year))
+
+
 @lru_cache(maxsize=2**16)
-def _day(text: str, order: str) -> datetime | None:
+def _day(text: str, style: Style) -> datetime | None:
+    def read(text: str, form: str) -> datetime:
+        day = datetime.strptime(text, form)
+        year = _full_year(day.year, style.last_year) if "%y" in form else day.year
+        return day.replace(year=year)
+
+    order = style.order
     try:
         if found := _THREE_NUMBERS.fullmatch(text.translate(_YEAR_MONTH_DAY_SIGNS)):
             first, mark, middle, last = found.groups()
@@ -100,14 +140,15 @@ def _day(text: str, order: str) -> datetime | None:
                 order = order.replace("%m %y", "%m %Y").replace("%d %y", "%d %Y")
             elif mark == "." and len(first + middle + last) < 6:
                 return None  # a version, such as 1.2.10
-            return datetime.strptime(f"{first} {middle} {last}", order)
+            return read(f"{first} {middle} {last}", order)
         if _MONTH_AND_SHORT_YEAR.fullmatch(text):
-            return datetime.strptime(text, "%b-%y")
+            return read(text, "%b-%y")
         if found := _QUARTER.fullmatch(text):
             return datetime(int(found[1]), 3 * int(found[2]) - 2, 1)
         is_named = _MONTH_NAME.search(text) and _HAS_YEAR.search(text)
         if is_named or _MONTH_OF_YEAR.fullmatch(text):
-            return _PARSER.parse(text, datetime(1970, 1, 1), ignoretz=True)
+            default = datetime(1970, 1, 1)
+            return _parser(style.last_year).parse(text, default, ignoretz=True)
     except (ValueError, OverflowError):
         pass
     return None

@@ -15,10 +15,13 @@ DAYS = [
 FORMATS = {
     **dict.fromkeys(DAYS, "D"),
     **dict.fromkeys(["%Y-%m", "%b %Y", "%m/%Y", "%b-%y"], "M"),
+    **dict.fromkeys(["01/%m/%Y", "%m/01/%Y", "01/%m/%y"], "M"),
     **dict.fromkeys(["%d/%m/%Y %H:%M", "%b %d, %Y at %I:%M %p"], "min"),
     **dict.fromkeys(["%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M:%S UTC", "%c"], "s"),
     **dict.fromkeys(["%m/%d/%Y %I:%M:%S %p", "%a, %d %b %Y %H:%M:%S GMT"], "s"),
     **dict.fromkeys(["%d/%b/%Y:%H:%M:%S +0000", "%Y%m%dT%H%M%S"], "s"),
+    **dict.fromkeys(["%d%b%Y:%H:%M:%S", "%d%b%y:%H:%M:%S"], "s"),
+    **dict.fromkeys(["%Y-%m-%d %H:%M:%S IST", "%d/%m/%Y %H:%M:%S AEST"], "s"),
 }
 
 
@@ -75,9 +78,24 @@ def test_numbers_in_a_date_column_are_refused(fitted, cells, strays):
         fitted([*WHEN.astype(str), *strays]).read(cells)
 
 
-def test_an_unknown_zone_is_named(fitted):
+def test_an_unknown_zone_beside_another_is_named(fitted):
+    unknown = WHEN.strftime("%Y-%m-%d %H:%M XYZ")
     with pytest.raises(ValueError, match=r"Column 'a' of X .*'XYZ'"):
-        fitted(WHEN.strftime("%Y-%m-%d %H:%M XYZ"))
+        fitted([*unknown, "2024-01-01 10:00 UTC"])
+    for later in ["2024-01-01T10:00Z"], WHEN.tz_localize("UTC"):
+        with pytest.raises(ValueError, match=r"Column 'a' of X .*'XYZ'"):
+            fitted(unknown).read(later)
+
+
+@pytest.mark.parametrize("spelling", ["%d/%m/%y", "%d-%b-%y", "%d%b%y"])
+@pytest.mark.parametrize(
+    "years",
+    [range(1925, 2006), range(1940, 1966), range(2024, 2056), [1955, 1970, 2023]],
+)
+def test_the_century_is_fixed_at_fit(fitted, spelling, years):
+    days = pd.to_datetime([f"{year}-03-25" for year in years])
+    cells = days.strftime(spelling).str.upper()
+    assert_array_equal(fitted(cells).read_singly(cells), fitted(days).values)
 
 
 @pytest.mark.parametrize(
