@@ -12,7 +12,7 @@ import numpy as np
 
 from skimbal._core.saving import saved_as
 from skimbal._table.cells import Column
-from skimbal._table.kinds import Kind
+from skimbal._table.kinds import MAX_STRAY_SHARE, Kind
 from skimbal._table.scalars import as_text, is_placeholder
 
 # A spelling is a level of its own if it has this share of the rows of the commonest.
@@ -20,8 +20,11 @@ MIN_EARNEST_SHARE = 0.2
 # Codes seldom repeat if most rows have one that is rarer than this, or ranks lower.
 MIN_COMMON_ROWS = 5
 MAX_COMMON_CODES = 255
+# The years 2001 to 2039, in nanoseconds since 1970.
+EPOCH_NANOSECONDS = 1e18, 2.2e18
 
 _NUMERAL = re.compile(r"(-?)0*(\d+?)(?:\.(\d*?)0*)?")
+_LONG_INTEGER = re.compile(r"-?\d{16,300}")
 _TRUTHS = {"true": "1", "false": "0"}
 _ANSWERS = {"1": "yes", "0": "no"}
 
@@ -105,24 +108,44 @@ class Code(Kind):
         """Take numbers, and numerals that seldom repeat, if floats keep them apart."""
         if column.array is not None and column.array.dtype.kind == "f":
             return cls()
-        cells, counts = column.distinct.values, column.distinct.counts
-        common = np.sort(counts[counts >= MIN_COMMON_ROWS])[-MAX_COMMON_CODES:]
+        cells = column.distinct.values
         are_numbers = not column.has_category_type and all(
             isinstance(cell, Real) for cell in cells
         )
-        if common.sum() >= counts.sum() / 2 and not are_numbers:
+        if not (are_numbers or seldom_repeats(column)):
             return None
         try:
             codes = [_float(text) for text in map(as_text, cells) if text.strip()]
         except ValueError:
             return None
-        are_apart = len(set(codes)) == len(codes) and np.isfinite(codes).all()
-        return cls() if are_apart else None
+        return None if np.isinf(codes).any() or floats_merge_ids(column) else cls()
 
     def read(self, column: Column) -> np.ndarray:
         if column.array is not None and column.array.dtype.kind == "f":
             return column.array
         return column.distinct.spread([_code(cell) for cell in column.distinct.values])
+
+
+def seldom_repeats(column: Column) -> bool:
+    """Return whether most rows have a rare value."""
+    counts = column.distinct.counts
+    common = np.sort(counts[counts >= MIN_COMMON_ROWS])[-MAX_COMMON_CODES:]
+    return bool(common.sum() < counts.sum() / 2)
+
+
+def floats_merge_ids(column: Column) -> bool:
+    """Return whether integers repeat, are no timestamps, and need all their digits."""
+    cells = column.distinct.values
+    if len(cells) > column.distinct.counts.sum() / 2:
+        return False
+    texts = (as_text(cell).strip() for cell in cells)
+    ids = {int(text) for text in texts if _LONG_INTEGER.fullmatch(text)}
+    if not ids:
+        return False
+    earliest, latest = EPOCH_NANOSECONDS
+    if earliest < min(ids) < max(ids) - 10**9 < latest:  # and they span a second
+        return False
+    return len(set(map(float, ids))) < (1 - MAX_STRAY_SHARE) * len(ids)
 
 
 def _code(cell: object) -> float:

@@ -27,6 +27,8 @@ _FROM_POINT = str.maketrans("", "", ",'_ ")
 _FROM_COMMA = str.maketrans(",", ".", ".'_ ")
 _TYPOGRAPHY = str.maketrans("\u2212\u2013\u2019\xa0\u202f\u2009", "--'   ")
 _TYPOGRAPHY |= {0xFEE0 + code: code for code in range(0x21, 0x7F)}  # full-width forms
+_BOUND = re.compile(r"^(?:[<>]=?|[≤≥]) ?|(?<=[\w%])\+(?= ?[^\W\d]|$)")
+_CURRENCY = re.compile(rf"^(?:\S+ |\S*[{_SYMBOLS}]$|(?:{_CODES}|rs|kr|fr)\.?$)", re.I)
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 
@@ -41,6 +43,16 @@ class Numeral(NamedTuple):
     def is_ambiguous(self) -> bool:
         return abs(self.with_point - self.with_comma) > 0
 
+    @property
+    def suffix(self) -> str:
+        """The unit without its currency, as in "$1.2K"."""
+        return _CURRENCY.sub("", self.unit) if self.unit else ""
+
+    def times(self, factor: float) -> "Numeral":
+        """Replace the suffix by the factor that it stands for."""
+        point, comma = (float(f"{value * factor:.15g}") for value in self[:2])
+        return Numeral(point, comma, self.unit.removesuffix(self.suffix).strip())
+
     def value(self, decimal_comma: bool) -> float:
         """Read the cell by a convention, unless it can only be of the other."""
         if isnan(self.with_point) or (decimal_comma and not isnan(self.with_comma)):
@@ -51,9 +63,15 @@ class Numeral(NamedTuple):
 NO_NUMERAL = Numeral(nan, nan)
 
 
+def is_bound(text: str) -> bool:
+    """Return whether text is marked as "<100" and "90+" are."""
+    return bool(_BOUND.search(text.strip()))
+
+
 def parse_numeral(text: str) -> Numeral:
-    """Read text such as "1,234.50", "(12 €)", "5 kg", "TRUE" or "13:45"."""
+    """Read text such as "1,234.50", "(12 €)", "5 kg", "90+", "TRUE" or "13:45"."""
     text = (text if text.isascii() else text.translate(_TYPOGRAPHY)).strip()
+    text = _BOUND.sub("", text)
     if text[-4:-3] != "." and "_" not in text:  # or it might be thousands
         try:
             value = float(text)

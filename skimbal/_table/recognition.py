@@ -1,13 +1,14 @@
 """Which kind each training column is."""
 
 from collections.abc import Sequence
+from datetime import date, timedelta
 from typing import TypeAlias
 
 import numpy as np
 
 from skimbal._core.arrays import Matrix
 from skimbal._core.header import Header
-from skimbal._table.category import Category, Code
+from skimbal._table.category import Category, Code, seldom_repeats
 from skimbal._table.cells import Column
 from skimbal._table.dates import Date
 from skimbal._table.kinds import Kind, Unused
@@ -29,7 +30,7 @@ def recognise(column: Column, is_declared: bool) -> tuple[Kind, np.ndarray]:
 def _kind_of(column: Column, is_declared: bool) -> Kind:
     if column.array is None and np.ptp(column.distinct.rows) == 0:
         return Unused()
-    if is_declared or column.has_category_type:
+    if is_declared or (column.has_category_type and not _holds_varied_times(column)):
         return Code.recognise(column) or Category.learn(column)
     if found := Date.recognise(column) or Number.recognise(column):
         return found
@@ -41,6 +42,14 @@ def _kind_of(column: Column, is_declared: bool) -> Kind:
     ):
         return Unused()
     return Code.recognise(column) or Category.learn(column)
+
+
+def _holds_varied_times(column: Column) -> bool:
+    """Return whether the cells are dates or durations, most of them rare."""
+    cells = column.distinct.values
+    return all(isinstance(c, date | timedelta) for c in cells) and seldom_repeats(
+        column
+    )
 
 
 def constant_columns(X: Matrix) -> np.ndarray:

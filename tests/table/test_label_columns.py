@@ -29,8 +29,12 @@ def phrases(n_words, n=400, words=WORDS, space=" "):
         (["1", "2", "3 or more"] * 50, "category"),
         (["2 door", "4 door", "pickup"] * 50, "category"),
         (["a", None] * 50, "category"),
-        (phrases(3, 150) * 6, "category"),
-        ([2**60 + i for i in range(99)], "category"),
+        (phrases(3, 50) * 6, "category"),
+        ([f"{i % 29} {'days' if i % 2 else 'months'}" for i in IDS], "category"),
+        ([f"{'$€'[i % 2]}{i % 29}.50" for i in IDS], "category"),
+        ([f"{i // 2}{'B' * (i % 2)}" for i in IDS], "category"),
+        (["<=50K", ">50K"] * 50, "category"),
+        (["none"] * 600 + phrases(5), "text"),
         (IDS, "number"),
         ([f"{i}.5" for i in range(99)] + ["O12", "l13"], "number"),
         ([1.0, None] * 50, "number"),
@@ -105,3 +109,31 @@ def test_text_is_kept_beside_its_hash(fitted):
     assert np.isnan(column.values[-2:]).all()
     later = column.schema.read_new([{"a": 5}, {"a": np.nan}])
     assert later.texts[0].tolist() == ["5", ""]
+
+
+def test_text_survives_repeated_rows(fitted):
+    rng, notes = np.random.default_rng(0), phrases(4)
+    joined = np.repeat(notes, rng.integers(2, 6, len(notes))).tolist()
+    oversampled = notes + rng.choice(notes[:20], 360).tolist()
+    for cells in joined, oversampled, joined + ["none"] * 2000:
+        assert fitted(cells).kind == "text"
+
+
+def test_names_of_products_stay_a_category(fitted):
+    names = phrases(4)
+    counts = np.maximum(400 // np.arange(1, 401), 1)
+    assert fitted(np.repeat(names, counts).tolist()).kind == "category"
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["7", "nan", *(f"{i:03}" for i in range(500))] * 2,
+        pd.Categorical([2**60 + i for i in range(999)]),
+        pd.Categorical(pd.date_range("2024", periods=99)),
+    ],
+)
+def test_a_matrix_can_stand_for_values_that_seldom_repeat(fitted, cells):
+    column = fitted(cells)
+    assert column.kind != "unused"
+    assert column.schema.takes_matrix

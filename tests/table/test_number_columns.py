@@ -60,9 +60,20 @@ def test_a_spelling_equals_the_clean_column(fitted, spell, clean):
     ("cells", "expected"),
     [
         (["1,234", "12,345"], [1234, 12345]),
+        (["1,234", 2.5], [1234, 2.5]),
         (["1,234", "2,5"], [1.234, 2.5]),
         (["1.234", "12.345"], [1.234, 12.345]),
-        (["1.234", "987"], [1234, 987]),
+        (["1.234", "987"], [1.234, 987]),
+        (["1.234", *map(str, range(980, 990))], [1234, *range(980, 990)]),
+        (["1.1K", "950", "3M", "2.5b", "10k+"], [1100, 950, 3e6, 2.5e9, 1e4]),
+        (["1.234K", *map(str, range(980, 990))], [1234, *range(980, 990)]),
+        (["$1.2M", "$950,000"], [1.2e6, 950000]),
+        (["5 m", "7 m"], [5, 7]),
+        (["18", "90+", "<10", "> 300", "≥1,000.5"], [18, 90, 10, 300, 1000.5]),
+        (["2 years", "10+ years", "< 1 year"], [2, 10, 1]),
+        (["5.00", "5.00 CR"], [5, -5]),
+        (["$5.00", "$5.00 Dr"], [5, -5]),
+        (["5.00 CR", "5.00 DR", "0.00"], [5, -5, 0]),
         (["1.234", "1.234.567"], [1234, 1234567]),
         (["12,34,567", "1,000"], [1234567, 1000]),
         (["12.5%", "3 %", "0"], [12.5, 3, 0]),
@@ -84,7 +95,7 @@ def test_the_convention_is_fixed_at_fit(fitted, cells, expected):
         ("{} kg", "{} lb", "different units"),
         ("{}kg", "{}g", "different units"),
         ("${}", "€{}", "different units"),
-        ("{}", "{}k", "different units"),
+        ("{}", "{}.5 m", "different units"),
         ("{}.5", "{},5", "two ways"),
     ],
 )
@@ -128,3 +139,55 @@ def test_raw_columns_are_not_interpreted(fitted):
     with pytest.raises(ValueError, match="Column 'a' of X has type"):
         fitted(["$1", "$2"], raw=True)
     assert_array_equal(fitted([3, 3], raw=True).values, [3, 3])
+
+
+@pytest.mark.parametrize(("odd", "value"), [("150", 150), ("12,5", 12.5)])
+def test_one_cell_does_not_turn_decimals_into_thousands(fitted, odd, value):
+    clean = np.random.default_rng(0).uniform(1, 200, 500).round(3)
+    column = fitted(["?", odd, *(f"{v:.3f}" for v in clean)])
+    assert_array_equal(column.values, [np.nan, value, *clean])
+    assert_array_equal(column.read(clean), clean)
+
+
+def test_a_guess_of_thousands_is_not_contradicted_in_silence(fitted):
+    column = fitted(["1,234", "12,345"])
+    assert_array_equal(column.read([1234, 5, "1,234.5"]), [1234, 5, 1234.5])
+    for later in [1.234], ["2,5"], [1.234, "?"]:
+        with pytest.raises(ValueError, match=r"Column 'a' of X .*parsed numbers"):
+            column.read(later)
+    with pytest.raises(ValueError, match=r"Column 'a' of X .*parsed numbers"):
+        fitted(["1.234", "1.234.567"]).read([1.234])
+
+
+@pytest.mark.parametrize(
+    ("training", "later"),
+    [
+        (["5.00", "6.00"], ["5.00 CR"]),
+        (["5.00", "6.00 CR"], ["5.00 DR"]),
+        (["5.00 CR", "6.00 DR"], ["5.00"]),
+        (["5.00 CR", "6.00 DR"], [5.0]),
+        (["5", "6"], ["5k"]),
+    ],
+)
+def test_a_sign_or_size_that_training_lacked_is_refused(fitted, training, later):
+    column = fitted(training)
+    with pytest.raises(ValueError, match="Column 'a' of X"):
+        column.read(later)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [(19000 + day) * 86400 * 10**9 for day in range(99)] * 9,
+        [17 * 10**17 + i // 2 * 10**9 + i for i in range(99)] * 9,
+        [2**62 + 1000003 * i for i in range(99)] * 9,
+        [2**60 + i for i in range(999)],
+    ],
+    ids=["days", "close instants", "ids apart", "ids that do not repeat"],
+)
+def test_large_integers_are_numbers(fitted, cells):
+    for form in cells, list(map(str, cells)):
+        column = fitted(form)
+        assert column.kind == "number"
+        assert column.schema.takes_matrix
+        assert_array_equal(column.values, np.array(cells, float))
