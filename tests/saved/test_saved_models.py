@@ -35,6 +35,18 @@ def cases():
     frame["text"] = np.where(X[:, 1] > 0, "up", "down")
     wide = sparse.hstack([sparse.csr_array(X), sparse.csr_array((300, 2050))], "csr")
     small = {"hidden_layer_sizes": (3,), "n_estimators": 2, "random_state": 0}
+    row = np.arange(1200)
+    paid = pd.Timestamp("2024") + pd.to_timedelta(row**2 % 9973, "h")
+    raw = pd.DataFrame(
+        {
+            "shop": [f"S{i**2 % 61}" for i in row],
+            "paid": paid.strftime("%d/%m/%Y %H:%M"),
+            "due": paid + pd.to_timedelta(row % 11, "D"),
+            "amount": [f"${i * 37 % 5003:,}.50" for i in row],
+            "note": [f"about item w{i % 31} and w{i % 47}" for i in row],
+        }
+    )
+    is_risky = (row**2 % 61 < 4) | (paid.hour == 3) | (row % 31 == 0)
     costs = {"fp": 1, "fn": 6}
     return {
         "focal": (FocalMLPClassifier(**small), frame, two),
@@ -44,6 +56,12 @@ def cases():
         "fisher": (FisherDiscriminant(within="balanced"), X, three),
         "tuner": (ThresholdTuner(FisherDiscriminant()), X, two),
         "streamed_frame": (FocalMLPClassifier(**small), frame, two),
+        "raw": (FocalMLPClassifier(**small), raw, is_risky),
+        "wide_fisher": (
+            FisherDiscriminant(),
+            np.tile(X[:30], 20) ** np.arange(60),
+            two[:30],
+        ),
         "tuner_costs": (ThresholdTuner(FisherDiscriminant(), costs=costs), X, two),
         "tuner_offsets": (ThresholdTuner(FisherDiscriminant()), X, three),
     }
@@ -55,6 +73,14 @@ def fixture(version, name):
         pickle.loads(p.read_bytes()) for p in FOLDER.glob(f"format_{version}*.pkl")
     )
     return ChainMap(*files)[name]
+
+
+FIRST_FORMATS = {"raw": 3, "wide_fisher": 3}
+SAVED = [
+    (version, name)
+    for name in cases()
+    for version in range(FIRST_FORMATS.get(name, 1), saving.FORMAT_VERSION + 1)
+]
 
 
 def outputs(name, model, X, y):
@@ -69,8 +95,7 @@ def outputs(name, model, X, y):
     return [result[:20] for result in results]
 
 
-@pytest.mark.parametrize("name", cases())
-@pytest.mark.parametrize("version", range(1, saving.FORMAT_VERSION + 1))
+@pytest.mark.parametrize(("version", "name"), SAVED)
 def test_a_saved_model_opens_whole(version, name):
     saved, expected = fixture(version, name)
     _, X, y = cases()[name]
@@ -79,8 +104,7 @@ def test_a_saved_model_opens_whole(version, name):
         assert_allclose(result, then, rtol=1e-4, atol=1e-6)
 
 
-@pytest.mark.parametrize("name", cases())
-@pytest.mark.parametrize("version", range(1, saving.FORMAT_VERSION + 1))
+@pytest.mark.parametrize(("version", "name"), SAVED)
 def test_an_opened_model_can_be_saved_again_and_taken_further(version, name):
     opened = pickle.loads(fixture(version, name)[0])
     model, (_, X, y) = pickle.loads(pickle.dumps(opened)), cases()[name]

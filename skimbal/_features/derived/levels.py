@@ -55,7 +55,10 @@ class LevelStatistics(Derivation):
 
     @property
     def is_faint(self) -> bool:
-        return self.strength > MAX_CLEAR_STRENGTH or self._totals[:, 1:].sum() < MIN_CLEAR_ROWS
+        return (
+            self.strength > MAX_CLEAR_STRENGTH
+            or self._totals[:, 1:].sum() < MIN_CLEAR_ROWS
+        )
 
     @property
     def tallied(self) -> range:

@@ -20,7 +20,7 @@ from skimbal._mlp.losses import focal_loss, one_hot
 from skimbal._mlp.train import optimizer
 from skimbal._mlp.train.optimizer import Settings
 from skimbal._mlp.train.recipe import Recipe
-from skimbal._mlp.train.state import WHOLE_STEPS, Arrays, OptimizerState, Pace
+from skimbal._mlp.train.state import PLAIN_SETUP, Arrays, OptimizerState, Setup
 
 TENSORFLOW = Namespace.of(
     tf.math,
@@ -69,10 +69,7 @@ class Arguments(NamedTuple):
 
 
 class Engine:
-    """Trains an ensemble on `n_rows` in all, going on from any saved `state`.
-
-    Each member may have its own values of the first `n_own` features.
-    """
+    """Trains an ensemble on `n_rows` in all, going on from any saved `state`."""
 
     def __init__(
         self,
@@ -81,17 +78,17 @@ class Engine:
         n_rows: int,
         rng: np.random.Generator,
         state: OptimizerState | None = None,
-        pace: Pace = WHOLE_STEPS,
-        n_own: int = 0,
+        setup: Setup = PLAIN_SETUP,
     ) -> None:
         self._n_features, self._rng = ensemble.first_kernel.shape[1], rng
-        self._rows_per_step = pace.rows_per_step
+        self._rows_per_step = setup.rows_per_step
         if state is None:
             width = _padded(self._n_features)
-            state = OptimizerState.start(ensemble, width, recipe.raw, pace.steps_before)
+            state = OptimizerState.start(ensemble, width, recipe.raw, setup)
         width, size = state.kernels[0].value.shape[1], recipe.batch_size
 
-        self._n_own, own_width = n_own, 16 * math.ceil(n_own / 16)
+        self._n_own = setup.n_own_features
+        own_width = 16 * math.ceil(self._n_own / 16)
         row_size = width + recipe.n_members * own_width
         capacity = min(max(CALL_VALUES // (size * row_size), 1), MAX_CALL_STEPS)
         self.rows_per_call = capacity * size
@@ -134,7 +131,7 @@ class Engine:
         return by_output[:, : len(codes)]
 
     def set_own_features(self, features: np.ndarray) -> None:
-        """Give them as (members, rows, `n_own`), for the next call of `train`."""
+        """Give them as (members, rows, features), for the next call of `train`."""
         buffer = self._buffers.own_features
         by_row = buffer.reshape(len(buffer), self.rows_per_call, -1)
         by_row[:, : features.shape[1], : self._n_own] = features

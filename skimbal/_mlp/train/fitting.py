@@ -13,13 +13,14 @@ from skimbal._mlp.losses import best_constant
 from skimbal._mlp.model import Calibration, Model
 from skimbal._mlp.train.epochs import Loop, Outcome
 from skimbal._mlp.train.examples import Examples
+from skimbal._mlp.train.gates import first_gates
 from skimbal._mlp.train.history import Figures, History
 from skimbal._mlp.train.kinship import Kinship
 from skimbal._mlp.train.pilot import likeness
 from skimbal._mlp.train.recipe import Recipe, class_weights
 from skimbal._mlp.train.result import Tally, TrainedModel
 from skimbal._mlp.train.schedule import MIN_STEPS, Schedule, budget, passes
-from skimbal._mlp.train.state import WHOLE_STEPS, Pace
+from skimbal._mlp.train.state import Setup
 from skimbal._mlp.train.validation import Validation
 
 if TYPE_CHECKING:
@@ -79,10 +80,13 @@ def train(
 
     examples = examples.for_many_visits()
     schedule = _schedule(recipe, examples, kinship, rng)
-    own = validation and validation.member_features
-    engine = _engine(
-        recipe, start, schedule, rng, n_own=own.encoder.width if own else 0
+    held = None if validation is None else validation.held
+    own = None if validation is None else validation.member_features
+    setup = Setup(
+        gates=None if recipe.raw else first_gates(examples, held, recipe.n_members),
+        n_own_features=0 if own is None else own.encoder.width,
     )
+    engine = _engine(recipe, start, schedule, rng, setup)
     loop = Loop(recipe, engine, examples, start.tally, start.class_weight, validation)
     return _after(recipe, start, loop.run(schedule, start.history))
 
@@ -98,12 +102,12 @@ def train_further(
     if start.tally.n_rows:  # a fit keeps no optimiser, but took about this many steps
         steps_before = max(start.tally.n_rows / recipe.batch_size, MIN_STEPS)
     start = _taking_in(recipe, start, examples)
-    pace = Pace(min(recipe.batch_size / 2, start.tally.n_rows), steps_before)
+    setup = Setup(min(recipe.batch_size / 2, start.tally.n_rows), steps_before)
     recipe = recipe.for_rows(len(examples.labels))
 
     rng = np.random.default_rng([start.seed, start.tally.n_rows])
     schedule = passes(examples.labels.class_rows, 1, rng)
-    engine = _engine(recipe, start, schedule, rng, pace)
+    engine = _engine(recipe, start, schedule, rng, setup)
     loop = Loop(recipe, engine, examples, start.tally, start.class_weight)
     trained = _after(recipe, start, loop.run(schedule, start.history))
     return replace(trained, optimizer=engine.state())
@@ -132,14 +136,13 @@ def _engine(
     start: TrainedModel,
     schedule: Schedule,
     rng: np.random.Generator,
-    pace: Pace = WHOLE_STEPS,
-    n_own: int = 0,
+    setup: Setup,
 ) -> "Engine":
     start_tensorflow()
     from skimbal._mlp.train.engine import Engine  # imports TensorFlow
 
     return Engine(
-        recipe, start.model.ensemble, schedule.n_rows, rng, start.optimizer, pace, n_own
+        recipe, start.model.ensemble, schedule.n_rows, rng, start.optimizer, setup
     )
 
 

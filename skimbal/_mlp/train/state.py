@@ -13,14 +13,16 @@ from skimbal._core.saving import saved_as
 from skimbal._mlp.ensemble import Ensemble, Layer
 
 
-class Pace(NamedTuple):
-    """How far a run's steps go."""
+class Setup(NamedTuple):
+    """What sets one run of the engine apart, beyond the recipe."""
 
-    rows_per_step: float  # a batch of fewer rows takes that share of a step
-    steps_before: float  # those that the ensemble has had, if no state says so
+    rows_per_step: float = 1  # a batch of fewer rows takes that share of a step
+    steps_before: float = 0  # those that the ensemble has had, if no state says so
+    gates: np.ndarray | None = None  # (members, features), if not to start at one
+    n_own_features: int = 0  # the leading features, of which each member has its own
 
 
-WHOLE_STEPS = Pace(rows_per_step=1, steps_before=0)
+PLAIN_SETUP = Setup()
 
 
 @saved_as("Adam")
@@ -71,7 +73,7 @@ class OptimizerState(NamedTuple):
     n_steps: Array  # a float, since a small batch may take part of a step
 
     @classmethod
-    def start(cls, ensemble: Ensemble, width: int, raw: bool, n_steps: float) -> Self:
+    def start(cls, ensemble: Ensemble, width: int, raw: bool, setup: Setup) -> Self:
         """Return a state with no momentum, for features padded to `width`.
 
         Encoded features are strongly correlated, which suits Muon (Jordan et al. 2024)
@@ -80,14 +82,16 @@ class OptimizerState(NamedTuple):
         first, *rest = (layer.kernel for layer in ensemble.layers)
         *hidden, last = np.pad(first, ((0, 0), (0, width - first.shape[1]))), *rest
         kernels = [Parameter.start(kernel, Adam if raw else Muon) for kernel in hidden]
-        gates = [] if raw else [np.ones((ensemble.n_members, 1, width))]
+        gate = np.ones((ensemble.n_members, 1, width))
+        if setup.gates is not None:
+            gate[:, 0, : first.shape[1]] = setup.gates
         return cls(
             kernels=(*kernels, Parameter.start(last, Adam)),
             biases=tuple(
                 Parameter.start(layer.bias, Adam) for layer in ensemble.layers
             ),
-            gates=tuple(Parameter.start(gate, Adam) for gate in gates),
-            n_steps=np.array(n_steps, np.float32),
+            gates=() if raw else (Parameter.start(gate, Adam),),
+            n_steps=np.array(setup.steps_before, np.float32),
         )
 
 
