@@ -11,6 +11,7 @@ from narwhals.stable.v2.dependencies import (
     is_polars_lazyframe,
 )
 from narwhals.stable.v2.typing import IntoDataFrame
+from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from skimbal._core.arrays import Matrix
@@ -27,7 +28,7 @@ _ONLY_NUMBERS = (
 
 def as_frame_or_matrix(X: Any) -> FrameOrMatrix:
     """Return a frame or records as they are, and all else as an array or CSR."""
-    if isinstance(X, Mapping):
+    if isinstance(X, Mapping) and not issparse(X):
         raise ValueError(
             "X is a dict. Pass one record as [record], and columns as a data frame."
         )

@@ -60,7 +60,9 @@ def _evidence_of_ids(evidence: Evidence, levels: Levels) -> float:
     sizes = np.sqrt(np.bincount(levels.numbers))
     middles = (sizes.cumsum() - sizes / 2) / sizes.sum()
     bins = (middles * min(24, levels.count // 3)).astype(np.intp)
-    return levels.dispersion(evidence, bins[levels.numbers]).z
+    # Missing values have a flag already, and so a bin of their own.
+    is_missing = np.isnan(evidence.column(levels.columns[0]))
+    return levels.dispersion(evidence, np.where(is_missing, 24, bins[levels.numbers])).z
 
 
 def _clock_of(evidence: Evidence, levels: Levels, clocks: Sequence[int]) -> int | None:

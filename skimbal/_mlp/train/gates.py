@@ -15,9 +15,10 @@ def first_gates(
 
     Returns an array of (members, features), each from rows that the member trains on.
     """
-    labels, features = examples.labels, examples.kept
-    if features is None or len(labels) > MAX_GUIDED_ROWS:
+    labels = examples.labels
+    if len(labels) > MAX_GUIDED_ROWS or examples.encoder.is_sparse(examples.values):
         return None
+    features = examples.features(np.arange(len(labels)))
     is_class = labels.codes == np.flatnonzero(labels.sizes)[:, None]
     trains = np.ones((len(labels), n_members), bool) if held is None else ~held
     gates = []
