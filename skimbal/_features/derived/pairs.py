@@ -11,7 +11,9 @@ from skimbal._features.derived.derivation import Evidence
 from skimbal._features.derived.significance import Levels, Residuals
 
 MAX_PAIRED_COLUMNS, MAX_PAIRS = 12, 24
-MIN_PAIR_Z = 4  # the evidence that it takes, in standard errors
+# The evidence that it takes, in standard errors. Where at least half the pairs have it,
+# a pair is likelier than not to matter, and the second bar applies.
+MIN_PAIR_Z, LOWER_PAIR_Z = 4, 0
 # A pair is passed over if those before it leave under this share of its variance.
 MIN_NEW_SHARE = 0.05
 
@@ -34,9 +36,10 @@ def choose_pairs(evidence: Evidence, singles: list[Levels]) -> list[Levels]:
     by_class = [_Gains.of(evidence, target, singles, pairs) for target in targets]
     z = np.max([gains.z for gains in by_class], axis=0)
     left = np.sum([gains.covariance for gains in by_class], axis=0)
+    bar = LOWER_PAIR_Z if np.median(z) > MIN_PAIR_Z else MIN_PAIR_Z
     variances, chosen = left.diagonal().copy(), []
     for i in np.argsort(-z, stable=True):
-        if z[i] > MIN_PAIR_Z and left[i, i] > MIN_NEW_SHARE * variances[i]:
+        if z[i] > bar and left[i, i] > MIN_NEW_SHARE * variances[i]:
             chosen.append(pairs[i])
             left -= np.outer(left[i], left[i]) / left[i, i]
     return chosen[:MAX_PAIRS]
