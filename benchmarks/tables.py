@@ -45,7 +45,7 @@ def prepared(X, told):
         dates = pd.to_datetime(X[name], utc=True)
         X[name] = (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
         for part in "day_of_week", "hour", "day", "month":
-            X[f"{name} {part}"] = getattr(dates.dt, part)
+            X[f"{name}.{part}"] = getattr(dates.dt, part)
     words = [*told["categories"], *X.select_dtypes(exclude="number")]
     X[words] = X[words].astype(str).fillna("")
     return X, [name for name in words if name not in told["text"]]

@@ -17,7 +17,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from skimbal._core.arrays import Label, Seed, take, take_metadata
 from skimbal._core.base import Classifier
-from skimbal._core.bundles import Bundles
 from skimbal._core.copies import unfold_counts
 from skimbal._core.held_out import HeldOut
 from skimbal._core.labels import Labels, positive_class
@@ -269,11 +268,9 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         if goal.fixed_threshold is not None:
             return ScoredModel(model if frozen else trainer.fit(), None)
         if frozen:
-            bundles = Bundles.find(X, labels, None)
-            goal.check_evidence(labels, bundles)
-            return ScoredModel(
-                model, trainer.response.held_out(model, X, labels, bundles)
-            )
+            held_out = trainer.response.on_new_rows(model, X, labels, None)
+            goal.check_evidence(labels, held_out.bundles)
+            return ScoredModel(model, held_out)
         folds = draw_folds(self.cv, goal, X, labels, groups, self.random_state)
         return trainer.hold_out(folds, self.n_jobs, self.verbose)
 
@@ -327,8 +324,7 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         if X is not None and y is not None:
             labels = Labels.read(y, sample_weight, fitted.classes)
             check_consistent_length(X, labels.codes)
-            bundles = Bundles.find(X, labels, groups)
-            held_out = fitted.response.held_out(fitted.estimator, X, labels, bundles)
+            held_out = fitted.response.on_new_rows(fitted.estimator, X, labels, groups)
         elif any(given is not None for given in (X, y, sample_weight, groups)):
             raise ValueError("To retune on new rows, pass both X and y.")
         if held_out is not None:

@@ -13,7 +13,7 @@ from skimbal._core.sampling import sample_evenly
 from skimbal._core.threads import row_slices
 from skimbal._features.block import Block
 from skimbal._features.derived.derivation import Derivation, Evidence
-from skimbal._features.derived.plan import make_plan
+from skimbal._features.derived.plan import Plan, make_plan
 from skimbal._features.encoder import (
     BlockEncoder,
     Encoder,
@@ -66,18 +66,17 @@ def learn_encoder(
     )
     derived = blank.including(plan.evidence)
     values = derived.values
-    kinds = {j: schema.kind(j).name for j in own_columns}
-    kinds |= dict.fromkeys(plan.times, "date") | dict.fromkeys(plan.trendless, "unused")
-    faint = [d.is_faint for d in derived.encoder.derivations for _ in range(d.width)]
-    kinds |= {j: "faint" if f else "number" for j, f in enumerate(faint, n_columns)}
 
+    kinds = _kinds(schema, own_columns, plan, derived.encoder.derivations)
     rows = rows[:: max(math.ceil(len(rows) * len(kinds) / MAX_SAMPLE_VALUES), 1)]
-    sample = values[rows]
+    sample, codes = values[rows], real.codes[rows]
     cells = dense_cells(sample, np.array(list(kinds), np.intp))
     profiles = [
-        Profile.of(column, kind, n_flags, cells[:, place], real.codes[rows])
+        Profile.of(column, kind, n_flags, cells[:, place], codes)
         for place, (column, kind) in enumerate(kinds.items())
     ]
+
+    # The features of tallied labels come first, since each member needs its own.
     tallied = _tallied_columns(plan.derivations, n_columns)
     leading = _learn_blocks([p for p in profiles if p.column in tallied], TALLY_BUDGET)
     blocks = leading + _learn_blocks([p for p in profiles if p.column not in tallied])
@@ -91,6 +90,23 @@ def learn_encoder(
     own_centre = centre[: sum(block.width for block in leading)]
     own = BlockEncoder(leading, own_centre, SparseScaled(np.arange(0), np.empty(0)))
     return Learned(encoder, values, LabelFeatures(own, plan.derivations, plan.evidence))
+
+
+def _kinds(
+    schema: Schema,
+    own_columns: list[int],
+    plan: Plan,
+    derivations: tuple[Derivation, ...],
+) -> dict[int, str]:
+    """Return as what to encode each of the table's columns, and each derived one."""
+    kinds = {j: schema.kind(j).name for j in own_columns}
+    kinds |= dict.fromkeys(plan.times, "date") | dict.fromkeys(plan.trendless, "unused")
+    derived = (
+        "faint" if derivation.is_faint else "number"
+        for derivation in derivations
+        for _ in range(derivation.width)
+    )
+    return kinds | dict(enumerate(derived, start=schema.header.n_columns))
 
 
 def _learn_blocks(

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from skimbal._core.bundles import Bundles
@@ -55,6 +56,20 @@ class Response:
         return (
             None if method is None else model_margins(model, X, method, self.positive)
         )
+
+    def on_new_rows(
+        self, model: BaseEstimator, X: Any, labels: Labels, groups: ArrayLike | None
+    ) -> HeldOut:
+        """Score all of X with a model that was fitted on other rows, and bundle it."""
+        alone = self.held_out(model, X, labels, Bundles(None))
+        # Copies score alike, so scores that all differ spare the search for them.
+        if (
+            groups is None
+            and self.positive is not None
+            and len(alone.curve) > len(labels)
+        ):
+            return alone
+        return replace(alone, bundles=Bundles.find(X, labels, groups))
 
     def held_out(
         self, model: BaseEstimator, X: Any, labels: Labels, bundles: Bundles
