@@ -5,7 +5,7 @@ import numpy as np
 from skimbal._mlp.train.examples import Examples
 
 # With more rows, an even start does better, since it favours no feature over a pair.
-MAX_GUIDED_ROWS = 5000
+MAX_GUIDED_ROWS, MAX_GUIDED_ROWS_PER_FEATURE = 5000, 8
 
 
 def first_gates(
@@ -16,7 +16,8 @@ def first_gates(
     Returns an array of (members, features), each from rows that the member trains on.
     """
     labels = examples.labels
-    if len(labels) > MAX_GUIDED_ROWS or examples.encoder.is_sparse(examples.values):
+    most = min(MAX_GUIDED_ROWS, MAX_GUIDED_ROWS_PER_FEATURE * examples.encoder.width)
+    if len(labels) > most or examples.encoder.is_sparse(examples.values):
         return None
     features = examples.features(np.arange(len(labels)))
     is_class = labels.codes == np.flatnonzero(labels.sizes)[:, None]
