@@ -297,5 +297,13 @@ def _leaks(cv: object, rows: np.ndarray | None) -> bool:
     return len(np.setdiff1d(rows, trained)) < len(rows)
 
 
-_MIGRATIONS = (_from_format_1, _from_format_2)
+# Format 3 to format 4
+
+
+def _from_format_3(state: State) -> State:
+    """Add the networks' new option. The new fields of saved values have defaults."""
+    return state | {"monotonic_cst": None} if "hidden_layer_sizes" in state else state
+
+
+_MIGRATIONS = (_from_format_1, _from_format_2, _from_format_3)
 FORMAT_VERSION = len(_MIGRATIONS) + 1
