@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from skimbal._core.arrays import Seed
+from skimbal._features.directions import Constraints
 from skimbal._mlp.estimator import BaseMLP
 from skimbal._mlp.train.recipe import ClassWeight
 from skimbal._table.recognition import Selection
@@ -33,6 +34,10 @@ hidden_layer_sizes : sequence of int, default=(64, 32)
     categorical_features : array-like of str, int or bool, default=None
         Names, positions or a mask of columns to read as categories, whatever they look
         like. Text, category types and integer ids are recognised without it.
+    monotonic_cst : array-like of shape (n_features,) or dict, default=None
+        For each column, or by name: 1 if `decision_function` may only rise with it, -1
+        if it may only fall, and 0 if it is free. So the signs speak of ``classes_[1]``.
+        It holds at every value but a missing one, for numbers, dates and two classes.
     early_stopping : "auto" or bool, default="auto"
         Whether to keep the epoch that does best on held-out rows, and calibrate on
         them. Each network holds out other rows, and keeps copies and groups together.
@@ -115,6 +120,7 @@ class FocalMLPClassifier(BaseMLP):
         n_estimators: int = 5,
         encoding: str | None = "auto",
         categorical_features: Selection = None,
+        monotonic_cst: Constraints = None,
         early_stopping: str | bool = "auto",
         validation_fraction: float = 0.2,
         n_iter_no_change: int = 4,
@@ -133,6 +139,7 @@ class FocalMLPClassifier(BaseMLP):
         self.n_estimators = n_estimators
         self.encoding = encoding
         self.categorical_features = categorical_features
+        self.monotonic_cst = monotonic_cst
         self.early_stopping = early_stopping
         self.validation_fraction = validation_fraction
         self.n_iter_no_change = n_iter_no_change
@@ -176,6 +183,7 @@ class WeightedMLPClassifier(BaseMLP):
         n_estimators: int = 5,
         encoding: str | None = "auto",
         categorical_features: Selection = None,
+        monotonic_cst: Constraints = None,
         early_stopping: str | bool = "auto",
         validation_fraction: float = 0.2,
         n_iter_no_change: int = 4,
@@ -193,6 +201,7 @@ class WeightedMLPClassifier(BaseMLP):
         self.n_estimators = n_estimators
         self.encoding = encoding
         self.categorical_features = categorical_features
+        self.monotonic_cst = monotonic_cst
         self.early_stopping = early_stopping
         self.validation_fraction = validation_fraction
         self.n_iter_no_change = n_iter_no_change

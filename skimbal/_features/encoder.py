@@ -34,6 +34,7 @@ class BlockEncoder:
     sparse: SparseScaled
     derivations: tuple[Derivation, ...] = ()
     periods: Periods | None = None  # those in which the derivations were cross-fitted
+    directions: np.ndarray | None = None  # of the table's columns, if any has one
 
     @property
     def width(self) -> int:
@@ -125,6 +126,7 @@ class RawEncoder:
     """Each column as it is, for ``encoding=None``. It acts as a `BlockEncoder` does."""
 
     width: int
+    directions: np.ndarray | None = None
 
     def values(self, table: Table) -> Values:
         return table.values

@@ -48,21 +48,25 @@ class Learned:
 
 
 def learn_encoder(
-    evidence: Evidence, real: Labels, rng: np.random.Generator
+    evidence: Evidence,
+    real: Labels,
+    rng: np.random.Generator,
+    directions: np.ndarray | None = None,
 ) -> Learned:
     """Choose the features of a table's columns, from a sample of its `real` rows."""
     table = evidence.table
     schema, n_columns = table.schema, table.values.shape[1]
     if schema.raw:
-        return Learned(RawEncoder(n_columns), table.values, None)
+        return Learned(RawEncoder(n_columns, directions), table.values, None)
     rows = sample_evenly(real.class_rows, _sample_size(table.values), rng).rows
     sparse = SparseScaled.learn(schema, table.values[rows])
     own_columns = np.setdiff1d(np.arange(n_columns), sparse.columns).tolist()
 
     n_flags = _flags_within_budget(schema)
-    plan = make_plan(evidence, own_columns, n_flags, rng)
+    constrained = set(() if directions is None else np.flatnonzero(directions).tolist())
+    plan = make_plan(evidence, own_columns, constrained, n_flags, rng)
     blank = BlockEncoder(
-        (), np.empty(0), sparse, plan.derivations, plan.evidence.periods
+        (), np.empty(0), sparse, plan.derivations, plan.evidence.periods, directions
     )
     derived = blank.including(plan.evidence)
     values = derived.values
@@ -72,7 +76,9 @@ def learn_encoder(
     sample, codes = values[rows], real.codes[rows]
     cells = dense_cells(sample, np.array(list(kinds), np.intp))
     profiles = [
-        Profile.of(column, kind, n_flags, cells[:, place], codes)
+        Profile.of(
+            column, kind, n_flags * (column not in constrained), cells[:, place], codes
+        )
         for place, (column, kind) in enumerate(kinds.items())
     ]
 

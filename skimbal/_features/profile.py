@@ -15,7 +15,7 @@ class Profile:
 
     column: int  # its position in the table
     kind: str  # a kind's name, or "faint" for a number that is to get no bins
-    max_flags: int  # for a category's levels
+    max_flags: int  # for a category's levels, or a number's spikes
     values: np.ndarray  # sorted, and without NaN
     counts: np.ndarray  # the rows that have each value
     balanced_counts: np.ndarray  # the same, with every class counting equally
@@ -81,7 +81,7 @@ class Profile:
         is_frequent = counts >= max(8, counts.sum() / 100)
         spikes = np.flatnonzero(is_frequent & (counts > 3 * neighbours))
         largest_first = spikes[np.argsort(-counts[spikes])]
-        return self.values[largest_first[:2]]
+        return self.values[largest_first[: min(2, self.max_flags)]]
 
     def _quantiles(self, counts: np.ndarray, shares: ArrayLike) -> np.ndarray:
         reached = np.cumsum(counts)

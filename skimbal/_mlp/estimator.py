@@ -13,6 +13,7 @@ from skimbal._core.copies import unfold_counts
 from skimbal._core.labels import Labels, check_classes
 from skimbal._core.process import start_tensorflow
 from skimbal._core.progress import is_open
+from skimbal._features.directions import Constraints, read_directions
 from skimbal._features.learning import learn_encoder
 from skimbal._features.report import report
 from skimbal._mlp.train.examples import Examples
@@ -22,7 +23,7 @@ from skimbal._mlp.train.recipe import Recipe
 from skimbal._mlp.train.result import TrainedModel
 from skimbal._table.forms import FrameOrMatrix, as_frame_or_matrix
 from skimbal._table.recognition import Selection
-from skimbal._table.schema import Table
+from skimbal._table.schema import Schema, Table
 
 if TYPE_CHECKING:
     import keras
@@ -34,6 +35,7 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
     """An ensemble of perceptrons. Subclasses supply the options."""
 
     categorical_features: Selection
+    monotonic_cst: Constraints
     encoding: str | None
     random_state: Seed
 
@@ -83,11 +85,12 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
             labels = unfolded.labels
         check_classes(labels.classes[labels.totals > 0], "y")
         table = self._read_first(X, recipe)
+        directions = self._directions(table.schema, labels)
         kinship = Kinship.find(table, labels, groups)
 
         seed = self._draw_seed()
         rng = np.random.default_rng(seed)
-        examples = _encode_first(recipe, table, labels, kinship, rng)
+        examples = _encode_first(recipe, table, labels, kinship, directions, rng)
         validation = _read_validation(examples, X_val, y_val, sample_weight_val)
 
         start = untrained(recipe, examples, seed, rng)
@@ -134,12 +137,14 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
             _check_first_chunk(recipe, labels)
             table, seed = self._read_first(X, recipe), self._draw_seed()
             rng = np.random.default_rng(seed)
+            directions = self._directions(table.schema, labels)
             kinship = Kinship.find(table, labels, None)
-            examples = _encode_first(recipe, table, labels, kinship, rng)
+            examples = _encode_first(recipe, table, labels, kinship, directions, rng)
             start = untrained(recipe, examples, seed, rng)
         else:
             start = self._fitted
-            recipe.check_architecture(start.model)
+            directions = self._directions(start.model.schema, labels)
+            recipe.check_architecture(start.model, directions)
             table = start.model.schema.extended(X, self).read_new(X, self)
             evidence = Kinship.find(table, labels, None).evidence(table, labels)
             chunk = start.model.encoder.including(evidence)
@@ -225,6 +230,9 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
         declared = self.categorical_features
         return Table.for_training(X, raw=recipe.raw, categorical_features=declared)
 
+    def _directions(self, schema: Schema, labels: Labels) -> np.ndarray | None:
+        return read_directions(self.monotonic_cst, schema, len(labels.classes))
+
     def _read(self, X: Any) -> Table:
         """Check X against the training columns, and read it as they were read."""
         return self._fitted.model.schema.read_new(X, self)
@@ -235,10 +243,12 @@ def _encode_first(
     table: Table,
     labels: Labels,
     kinship: Kinship,
+    directions: np.ndarray | None,
     rng: np.random.Generator,
 ) -> Examples:
     """Learn the encoder from a model's first rows."""
-    encoded = learn_encoder(kinship.evidence(table, labels), kinship.real, rng)
+    evidence = kinship.evidence(table, labels)
+    encoded = learn_encoder(evidence, kinship.real, rng, directions)
     if recipe.verbose and is_open(sys.stderr):
         print(report(table.schema, encoded.encoder), file=sys.stderr)
     return Examples(

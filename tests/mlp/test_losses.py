@@ -4,9 +4,9 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from scipy.special import expit, logit, softmax
 
+from skimbal._core.backend import TENSORFLOW, tf
 from skimbal._core.namespace import NUMPY
 from skimbal._mlp.losses import best_constant, focal_loss, undo_focal
-from skimbal._mlp.train.engine import TENSORFLOW, tf
 from skimbal._mlp.train.recipe import class_weights
 
 GAMMAS = [0, 0.2, 0.5, 1, 2, 5]

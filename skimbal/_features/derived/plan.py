@@ -49,9 +49,16 @@ class _Roles:
 
 
 def make_plan(
-    evidence: Evidence, columns: Sequence[int], n_flags: int, rng: np.random.Generator
+    evidence: Evidence,
+    columns: Sequence[int],
+    constrained: set[int],
+    n_flags: int,
+    rng: np.random.Generator,
 ) -> Plan:
-    """Consider some of a table's columns, each of which gets up to `n_flags` flags."""
+    """Consider some of a table's columns, each of which gets up to `n_flags` flags.
+
+    Nothing is derived from a `constrained` one, and its trend is taken on trust.
+    """
     size = min(MAX_CHOOSING_ROWS, MAX_CHOOSING_CELLS // max(len(columns), 1))
     rows = np.flatnonzero(evidence.labels.row_weights)
     if len(rows) > size:
@@ -71,12 +78,16 @@ def make_plan(
     others = [j for j in columns if j not in (*times, *roles.texts)]
     test = PatternTest.of(sample, others if times else [])
     trendless = tuple(
-        j for j in times if test.chance(sample.column(j)) > MAX_TREND_CHANCE
+        j
+        for j in times
+        if j not in constrained and test.chance(sample.column(j)) > MAX_TREND_CHANCE
     )
     clocks = (roles.dates + roles.serials)[:MAX_CLOCKS]
+    dates = [j for j in roles.dates if j not in constrained]
+    integers = [j for j in roles.integers if j not in constrained]
     derivations = (
-        *learn_calendar(sample, roles.dates, test),
-        *learn_statistics(sample, roles.categories, roles.integers, clocks, n_flags),
+        *learn_calendar(sample, dates, test),
+        *learn_statistics(sample, roles.categories, integers, clocks, n_flags),
         *(TextScore.learn(evidence, j, rng) for j in roles.texts),
     )
     return Plan(derivations, evidence, times, trendless)

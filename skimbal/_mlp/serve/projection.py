@@ -81,8 +81,10 @@ class _BlockProduct:
         blocks, lookups, is_dense, start = [], [], np.ones(len(dense), bool), 0
         for block in encoder.blocks:
             features, start = np.arange(start, start + block.width), start + block.width
-            if isinstance(block, Ramps) and block.n_bins.max() >= MIN_LOOKUP_BINS:
-                is_long = block.n_bins >= MIN_LOOKUP_BINS
+            if (
+                isinstance(block, Ramps)
+                and (is_long := _to_look_up(encoder, block)).any()
+            ):
                 own = features[is_long[block.owners]]
                 lookups.append(
                     Lookup.of(block.select(is_long), encoder.centre[own], dense[own])
@@ -102,6 +104,12 @@ class _BlockProduct:
         if self.rest.sparse.width:
             product += self.rest.sparse.sparse_features(values) @ self.sparse_weights
         return product
+
+
+def _to_look_up(encoder: BlockEncoder, ramps: Ramps) -> np.ndarray:
+    """Mark the long ramps, but not of a column whose direction rounding could turn."""
+    constrained = () if encoder.directions is None else encoder.directions.nonzero()
+    return (ramps.n_bins >= MIN_LOOKUP_BINS) & ~np.isin(ramps.columns, constrained)
 
 
 def _doubles(weights: np.ndarray) -> np.ndarray:

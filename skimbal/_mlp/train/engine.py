@@ -13,30 +13,15 @@ import numpy as np
 from scipy import sparse
 
 from skimbal._core.arrays import Matrix
-from skimbal._core.backend import tf
-from skimbal._core.namespace import NUMPY, Array, Namespace
+from skimbal._core.backend import TENSORFLOW, tf
+from skimbal._core.namespace import NUMPY, Array
 from skimbal._mlp.ensemble import Ensemble, Layer
 from skimbal._mlp.losses import focal_loss, one_hot
 from skimbal._mlp.train import optimizer
+from skimbal._mlp.train.monotone import Bounds
 from skimbal._mlp.train.optimizer import Settings
 from skimbal._mlp.train.recipe import Recipe
 from skimbal._mlp.train.state import PLAIN_SETUP, Arrays, OptimizerState, Setup
-
-TENSORFLOW = Namespace.of(
-    tf.math,
-    cast=tf.cast,
-    concatenate=tf.concat,
-    isnan=tf.math.is_nan,
-    logsumexp=tf.reduce_logsumexp,
-    matmul=tf.matmul,
-    relu=tf.nn.relu,
-    reshape=tf.reshape,
-    searchsorted=tf.searchsorted,
-    sum=tf.reduce_sum,
-    take=tf.gather,
-    transpose=tf.transpose,
-    where=tf.where,
-)
 
 CALL_VALUES = 2**21
 MAX_CALL_STEPS = 512
@@ -64,6 +49,7 @@ class Arguments(NamedTuple):
 
     state: OptimizerState
     settings: Settings
+    bounds: Bounds
     masks: tuple[Array, ...]  # for each hidden layer: (choices, members, units, rows)
     batches: Batches
 
@@ -108,10 +94,11 @@ class Engine:
         self._settings = Settings(*(tf.constant(x, tf.float32) for x in scalars))
         self._masks = _draw_masks(recipe, rng)
         self._state = tf.nest.map_structure(tf.constant, state)
+        bounds = Bounds.of(setup.signs, ensemble, width)
+        self._bounds = tf.nest.map_structure(tf.constant, bounds)
 
-        arguments = Arguments(self._state, self._settings, self._masks, self._buffers)
         specs = tf.nest.map_structure(
-            lambda a: tf.TensorSpec(a.shape, a.dtype), arguments
+            lambda a: tf.TensorSpec(a.shape, a.dtype), self._arguments(self._buffers)
         )
         with _compiling:
             self._run = _compile(specs)
@@ -125,8 +112,7 @@ class Engine:
         """
         self._fill_buffers(features, codes, weights)
         batches = Batches(*map(tf.constant, self._buffers))
-        arguments = Arguments(self._state, self._settings, self._masks, batches)
-        self._state, logits = self._run(arguments)
+        self._state, logits = self._run(self._arguments(batches))
         by_output = logits.numpy().swapaxes(0, 1).reshape(-1, self.rows_per_call)
         return by_output[:, : len(codes)]
 
@@ -147,6 +133,11 @@ class Engine:
     def state(self) -> OptimizerState:
         """Return all that training needs to go on, as NumPy arrays."""
         return tf.nest.map_structure(np.array, self._state)
+
+    def _arguments(self, batches: Batches) -> Arguments:
+        return Arguments(
+            self._state, self._settings, self._bounds, self._masks, batches
+        )
 
     def _fill_buffers(
         self, features: Matrix, codes: np.ndarray, weights: np.ndarray
@@ -213,7 +204,7 @@ def _first_product(ensemble: Ensemble, shared: tf.Tensor, own: tf.Tensor) -> tf.
 
 def _take_steps(arguments: Arguments) -> tuple[OptimizerState, tf.Tensor]:
     """Return the new state, and the first member's logits in each step."""
-    state, settings, masks, batches = arguments
+    state, settings, bounds, masks, batches = arguments
     capacity, batch_size = batches.codes.shape
     n_outputs = state.biases[-1].value.shape[1]
 
@@ -240,7 +231,8 @@ def _take_steps(arguments: Arguments) -> tuple[OptimizerState, tf.Tensor]:
             logits = ensemble.logits_from_product(TENSORFLOW, product, dropout)
             losses = focal_loss(TENSORFLOW, logits, targets, settings.gamma, axis=1)
             loss = tf.reduce_sum(losses * tf.transpose(weights)) / batch_size
-        state = optimizer.update(state, tape.gradient(loss, values), settings, share)
+        gradients = tape.gradient(loss, values)
+        state = optimizer.update(state, gradients, settings, bounds, share)
         return i + 1, state, seen.write(i, logits[0])
 
     seen = tf.TensorArray("float32", capacity, element_shape=(n_outputs, batch_size))

@@ -8,6 +8,7 @@ import numpy as np
 
 from skimbal._core.labels import check_classes
 from skimbal._core.process import start_tensorflow
+from skimbal._features.directions import feature_signs
 from skimbal._mlp.ensemble import Ensemble
 from skimbal._mlp.losses import best_constant
 from skimbal._mlp.model import Calibration, Model
@@ -16,6 +17,7 @@ from skimbal._mlp.train.examples import Examples
 from skimbal._mlp.train.gates import first_gates
 from skimbal._mlp.train.history import Figures, History
 from skimbal._mlp.train.kinship import Kinship
+from skimbal._mlp.train.monotone import within_bounds
 from skimbal._mlp.train.pilot import likeness
 from skimbal._mlp.train.recipe import Recipe, class_weights
 from skimbal._mlp.train.result import Tally, TrainedModel
@@ -39,10 +41,11 @@ def untrained(
     logits = best_constant(weighted / weighted.sum(), recipe.gamma)
     sizes = examples.encoder.width, *recipe.hidden_layer_sizes
     recipe.for_rows(len(labels)).check_memory(examples.encoder.width)
+    drawn = Ensemble.draw(sizes, recipe.n_members, logits, rng)
     model = Model(
         examples.schema,
         examples.encoder,
-        Ensemble.draw(sizes, recipe.n_members, logits, rng),
+        within_bounds(drawn, feature_signs(examples.encoder)),
         recipe.gamma,
         Calibration.identity(len(logits)),
     )
@@ -141,6 +144,7 @@ def _engine(
     start_tensorflow()
     from skimbal._mlp.train.engine import Engine  # imports TensorFlow
 
+    setup = setup._replace(signs=feature_signs(start.model.encoder))
     return Engine(
         recipe, start.model.ensemble, schedule.n_rows, rng, start.optimizer, setup
     )

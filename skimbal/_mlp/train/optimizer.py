@@ -1,11 +1,13 @@
 """One step's update to the trained arrays, in TensorFlow operations."""
 
 from dataclasses import dataclass
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 
-from skimbal._core.backend import tf
+from skimbal._core.backend import TENSORFLOW, tf
+from skimbal._mlp.train.monotone import Bounds, Box
 from skimbal._mlp.train.state import Adam, Arrays, Muon, OptimizerState, Parameter
 
 MOMENTUM = 0.9
@@ -25,7 +27,11 @@ class Settings(NamedTuple):
 
 
 def update(
-    state: OptimizerState, gradients: Arrays, settings: Settings, share: tf.Tensor
+    state: OptimizerState,
+    gradients: Arrays,
+    settings: Settings,
+    bounds: Bounds,
+    share: tf.Tensor,
 ) -> OptimizerState:
     """Take `share` of a step, which is at most one. Only the kernels decay."""
     number = state.n_steps + share
@@ -33,15 +39,18 @@ def update(
         number,
         share,
         rate=share * settings.learning_rate * tf.minimum(number / WARM_UP_STEPS, 1),
+        decay=settings.weight_decay,
         n_members=state.biases[0].value.shape[0],
     )
     n_inputs = [settings.n_features]
     n_inputs += [float(kernel.value.shape[-1]) for kernel in state.kernels[1:]]
-    kernels = zip(state.kernels, gradients.kernels, n_inputs, strict=True)
+    boxes, gate_boxes = bounds.kernels or repeat(None), bounds.gates or repeat(None)
     return OptimizerState(
-        kernels=tuple(step.kernel(*k, settings.weight_decay) for k in kernels),
+        kernels=tuple(
+            map(step.kernel, state.kernels, gradients.kernels, n_inputs, boxes)
+        ),
         biases=tuple(map(step.bias, state.biases, gradients.biases)),
-        gates=tuple(map(step.gate, state.gates, gradients.gates)),
+        gates=tuple(map(step.gate, state.gates, gradients.gates, gate_boxes)),
         n_steps=number,
     )
 
@@ -53,28 +62,37 @@ class _Step:
     number: tf.Tensor
     share: tf.Tensor
     rate: tf.Tensor
+    decay: tf.Tensor
     n_members: int
 
     def kernel(
-        self, old: Parameter, gradient: tf.Tensor, n_inputs: tf.Tensor, decay: tf.Tensor
+        self, old: Parameter, gradient: tf.Tensor, n_inputs: tf.Tensor, box: Box | None
     ) -> Parameter:
         if isinstance(old.moments, Muon):
             move = muon(gradient, old.moments, self.n_members, n_inputs, self.share)
         else:
             move = adam(gradient, old.moments, self.number, self.share)
-        return self._apply(old, move.direction + decay * old.value, move.moments)
+        direction = move.direction + self.decay * old.value
+        return self._apply(old, direction, move.moments, box)
 
-    def bias(self, old: Parameter, gradient: tf.Tensor, speed: float = 1) -> Parameter:
+    def bias(self, old: Parameter, gradient: tf.Tensor) -> Parameter:
         move = adam(gradient, Adam(*old.moments), self.number, self.share)
-        return self._apply(old, speed * move.direction, move.moments)
+        return self._apply(old, move.direction, move.moments, None)
 
-    def gate(self, old: Parameter, gradient: tf.Tensor) -> Parameter:
-        return self.bias(old, gradient, GATE_SPEED)
+    def gate(self, old: Parameter, gradient: tf.Tensor, box: Box | None) -> Parameter:
+        move = adam(gradient, Adam(*old.moments), self.number, self.share)
+        return self._apply(old, GATE_SPEED * move.direction, move.moments, box)
 
     def _apply(
-        self, old: Parameter, direction: tf.Tensor, moments: Adam | Muon
+        self,
+        old: Parameter,
+        direction: tf.Tensor,
+        moments: Adam | Muon,
+        box: Box | None,
     ) -> Parameter:
         value = old.value - self.rate * direction
+        if box is not None:
+            value = box.clip(TENSORFLOW, value)
         # The average spans about the last tenth of the steps, and a thousand at most.
         newest = self.share * tf.clip_by_value(9 / (self.number + 8), 1e-3, 1)
         return Parameter(value, old.average + newest * (value - old.average), moments)

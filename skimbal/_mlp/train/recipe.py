@@ -92,16 +92,20 @@ class Recipe:
                 f"{free:,.1f} GiB is free. Lower one of them."
             )
 
-    def check_architecture(self, model: Model) -> None:
+    def check_architecture(self, model: Model, directions: np.ndarray | None) -> None:
         """Require a model that this recipe can train further."""
         if (
             self.hidden_layer_sizes != model.ensemble.hidden_sizes
             or self.n_members != model.ensemble.n_members
             or self.raw != model.schema.raw
+            or not np.array_equal(
+                np.array(directions), np.array(model.encoder.directions)
+            )
         ):
             raise ValueError(
-                "hidden_layer_sizes, n_estimators and encoding cannot change between "
-                "calls to partial_fit. Set them back, or call fit to start again."
+                "monotonic_cst, hidden_layer_sizes, n_estimators and encoding cannot "
+                "change between calls to partial_fit. Set them back, or call fit to "
+                "start again."
             )
 
 

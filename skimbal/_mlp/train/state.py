@@ -20,6 +20,7 @@ class Setup(NamedTuple):
     steps_before: float = 0  # those that the ensemble has had, if no state says so
     gates: np.ndarray | None = None  # (members, features), if not to start at one
     n_own_features: int = 0  # the leading features, of which each member has its own
+    signs: np.ndarray | None = None  # each feature's direction, if any has one
 
 
 PLAIN_SETUP = Setup()
