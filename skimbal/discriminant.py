@@ -10,12 +10,14 @@ from sklearn.utils.validation import validate_data
 
 from skimbal._core.arrays import Matrix
 from skimbal._core.base import LogOddsClassifier
+from skimbal._core.explanation import Explanation
 from skimbal._core.header import Header
 from skimbal._core.labels import Labels, check_classes
 from skimbal._fisher.kept import summarise
 from skimbal._fisher.options import Options
 from skimbal._fisher.products import AS_IT_IS, project
 from skimbal._fisher.solution import Discriminant, solve
+from skimbal._fisher.terms import explain_terms, term_importances
 
 
 class FisherDiscriminant(
@@ -53,6 +55,11 @@ class FisherDiscriminant(
         Coefficients of the log-odds; a single row for two classes.
     intercept_ : ndarray of shape (1,) or (n_classes,)
         Intercepts of the log-odds. A class with no weight so far has probability zero.
+    feature_importances_ : ndarray of shape (n_features,)
+        The standard deviation of each column's contributions over the training rows,
+        summed over the classes and scaled to sum to one. Unlike `coef_`, it does not
+        depend on the columns' units. ``SelectFromModel`` and ``RFE`` read `coef_`
+        unless given ``importance_getter="feature_importances_"``.
     directions_ : ndarray of shape (n_components, n_features)
         Fisher's directions, of unit length, best first. Each points from the first
         class toward the last. Those beyond the span of the class means are zero.
@@ -187,6 +194,34 @@ class FisherDiscriminant(
         scores += fitted.intercept
         return scores.ravel() if len(fitted.classes) == 2 else scores
 
+    def explain(self, X: ArrayLike) -> Explanation:
+        """Split each row's log-odds among the columns.
+
+        A column's contribution is its coefficient times its distance from `xbar_`.
+        That is its exact Shapley value, with the training rows as the background. For
+        sparse X the distance is from zero, so that the result is sparse too.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows to explain.
+
+        Returns
+        -------
+        dict
+            The arguments of ``shap.Explanation``. With two classes the contributions
+            are to the log-odds of ``classes_[1]``. With more, "values" and
+            "base_values" have a last axis of classes.
+
+            - "values", of shape (n_samples, n_features): the contributions. For sparse
+              X, a CSR array, or with more than two classes a COO array.
+            - "base_values", of shape (n_samples,): the score of the baseline. With the
+              sum of a row's values, it gives `decision_function`.
+            - "data": a copy of X.
+            - "feature_names": the columns' names, or "x0", "x1" and so on.
+        """
+        return explain_terms(self._fitted, self._check_rows(X))
+
     def transform(self, X: Any) -> np.ndarray:
         """Project rows onto Fisher's directions.
 
@@ -211,6 +246,10 @@ class FisherDiscriminant(
     @property
     def intercept_(self) -> np.ndarray:
         return self._fitted.intercept
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        return term_importances(self._fitted)
 
     @property
     def directions_(self) -> np.ndarray:

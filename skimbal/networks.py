@@ -62,6 +62,11 @@ hidden_layer_sizes : sequence of int, default=(64, 32)
     column_kinds_ : dict
         How each column is read, by its name or else its position: "number", "category",
         "date", "text" or "unused". It does not say whether the column helps.
+    feature_importances_ : ndarray of shape (n_features,)
+        The mean size of each column's contributions in `explain`, scaled to sum to
+        one. It is measured on about a thousand training rows, with each class counting
+        equally; `partial_fit` keeps a running mean that favours later rows. A model
+        saved before this was measured gives the sizes of its first weights instead.
     class_weight_ : ndarray of shape (n_classes,)
         The weight of each class in the loss.
     history_ : dict of ndarray of shape (n_epochs,)

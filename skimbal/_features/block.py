@@ -27,6 +27,11 @@ class Block(ABC):
         """The number of features."""
         return len(self.columns)
 
+    @property
+    def feature_columns(self) -> np.ndarray:
+        """For each feature, the position of the column that it is made from."""
+        return self.columns
+
     @abstractmethod
     def features(self, xp: Namespace, cells: Array) -> Array:
         """Map cells of shape (rows, columns) to features of shape (rows, width)."""

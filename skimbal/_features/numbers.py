@@ -80,6 +80,10 @@ class Ramps(Block):
     def width(self) -> int:
         return len(self.low)
 
+    @property
+    def feature_columns(self) -> np.ndarray:
+        return self.columns[self.owners]
+
     @cached_property
     def owners(self) -> np.ndarray:
         """For each bin, the place of its column in `columns`."""

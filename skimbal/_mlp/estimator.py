@@ -10,6 +10,7 @@ from sklearn.utils import Tags, check_random_state
 from skimbal._core.arrays import Seed, take
 from skimbal._core.base import LogOddsClassifier
 from skimbal._core.copies import unfold_counts
+from skimbal._core.explanation import Explanation
 from skimbal._core.labels import Labels, check_classes
 from skimbal._core.process import start_tensorflow
 from skimbal._core.progress import is_open
@@ -24,6 +25,7 @@ from skimbal._mlp.train.result import TrainedModel
 from skimbal._table.forms import FrameOrMatrix, as_frame_or_matrix
 from skimbal._table.recognition import Selection
 from skimbal._table.schema import Schema, Table
+from skimbal._table.shown import own_cells
 
 if TYPE_CHECKING:
     import keras
@@ -94,7 +96,8 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
         validation = _read_validation(examples, X_val, y_val, sample_weight_val)
 
         start = untrained(recipe, examples, seed, rng)
-        self._result = train(recipe, start, examples, kinship, validation, rng)
+        trained = train(recipe, start, examples, kinship, validation, rng)
+        self._result = trained.surveying(examples)
         return self
 
     def partial_fit(
@@ -149,7 +152,7 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
             evidence = Kinship.find(table, labels, None).evidence(table, labels)
             chunk = start.model.encoder.including(evidence)
             examples = Examples(table.schema, labels, chunk.encoder, chunk.values)
-        self._result = train_further(recipe, start, examples)
+        self._result = train_further(recipe, start, examples).surveying(examples)
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -167,6 +170,41 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
             log-probability up to a constant for the row.
         """
         return self._fitted.scorer.scores(self._read(X))
+
+    def explain(self, X: ArrayLike) -> Explanation:
+        """Split each row's log-odds among the columns of X.
+
+        The contributions come from DeepLIFT's rescale rule. They approximate the
+        Shapley values of the game in which an absent column's features take their
+        means in training, and are exact where the columns do not interact. For sparse
+        X an absent column is zero instead, so that the result is sparse too.
+
+        A column is credited with all that is derived from it, and two columns share
+        equally what is derived from both. An unused column gets zero.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            Rows in the form that `fit` took.
+
+        Returns
+        -------
+        dict
+            The arguments of ``shap.Explanation``. With two classes the contributions
+            are to the log-odds of ``classes_[1]``. With more, "values" and
+            "base_values" have a last axis of classes.
+
+            - "values", of shape (n_samples, n_features): the contributions. For sparse
+              X, a CSR array, or with more than two classes a COO array.
+            - "base_values", of shape (n_samples,): the score with every column absent.
+              With the sum of a row's values, it gives `decision_function`.
+            - "data": a copy of X's cells. Unless all its columns hold numbers, this is
+              an array of objects: numbers, text (for dates too) and NaN.
+            - "feature_names": the columns' names, or "x0", "x1" and so on.
+        """
+        table = self._read(X)
+        data = own_cells(as_frame_or_matrix(X), table.schema.header)
+        return self._fitted.explainer.explain(table, data)
 
     def to_keras(self) -> "keras.Model":
         """Export the encoding, the networks and the calibration as one Keras model.
@@ -192,6 +230,10 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
     @property
     def column_kinds_(self) -> dict[str | int, str]:
         return self._fitted.model.schema.column_kinds()
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        return self._fitted.importances
 
     @property
     def class_weight_(self) -> np.ndarray:

@@ -30,7 +30,7 @@ class Distinct:
     @classmethod
     def of(cls, cells: Sequence[object]) -> Self:
         position = dict.fromkeys(cells, -1)
-        values = [cell for cell in position if type(cell) is str or not _is_gap(cell)]
+        values = [cell for cell in position if type(cell) is str or not is_gap(cell)]
         position.update(zip(values, range(len(values)), strict=True))
         rows = np.fromiter(map(position.__getitem__, cells), np.intp, len(cells))
         return cls(values, rows)
@@ -68,6 +68,14 @@ class Column:
         if isinstance(self.source, Series):
             return self.source.dtype in (nw.Categorical, nw.Enum)
         return self.type_name.startswith(("category", "dictionary"))
+
+    @property
+    def has_number_type(self) -> bool:
+        if isinstance(self.source, list):
+            return False
+        if isinstance(self.source, Series):
+            return self.source.dtype.is_numeric() or self.source.dtype == nw.Boolean
+        return self.source.dtype.kind in "biuf"
 
     @cached_property
     def array(self) -> np.ndarray | None:
@@ -119,7 +127,7 @@ def one_by_one(columns: list[Column]) -> Iterator[Column]:
     return (Column(column.name, column.source) for column in columns)
 
 
-def _is_gap(cell: object) -> bool:
+def is_gap(cell: object) -> bool:
     """Return whether a cell is None, or the NaN, NaT or NA of any library."""
     return cell is None or type(cell).__name__ == "NAType" or bool(cell != cell)
 

@@ -79,6 +79,10 @@ class Table:
     def __len__(self) -> int:
         return self.values.shape[0]
 
+    def __getitem__(self, rows: slice) -> "Table":
+        texts = {j: own[rows] for j, own in self.texts.items()}
+        return Table(self.schema, self.values[rows], texts)
+
 
 @saved_as("Schema")
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """What a network estimator keeps of its training."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -9,7 +9,10 @@ import numpy as np
 from skimbal._core.labels import Labels
 from skimbal._core.saving import saved_as
 from skimbal._mlp.model import Calibration, Model
+from skimbal._mlp.serve.explainer import Explainer
+from skimbal._mlp.serve.importance import Survey, importances_from_weights, survey
 from skimbal._mlp.serve.scorer import Scorer
+from skimbal._mlp.train.examples import Examples
 from skimbal._mlp.train.history import History
 from skimbal._mlp.train.state import OptimizerState
 
@@ -41,7 +44,31 @@ class TrainedModel:
     seed: int
     tally: Tally
     optimizer: OptimizerState | None  # kept only by `partial_fit`
+    survey: Survey | None = None  # formats 1 to 3 have none
 
     @cached_property
     def scorer(self) -> Scorer:
         return Scorer.of(self.model)
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        means = None if self.survey is None else self.survey.raw_means
+        return Explainer(self.scorer, means)
+
+    @property
+    def importances(self) -> np.ndarray:
+        if self.survey is None:
+            return importances_from_weights(self.model)
+        return self.survey.importances
+
+    def surveying(self, examples: Examples) -> Self:
+        """Add the examples that were last trained on to the survey."""
+        found = survey(
+            self.model,
+            examples.values,
+            examples.labels,
+            self.tally.totals,
+            self.survey,
+            np.random.default_rng([self.seed, self.tally.n_rows]),
+        )
+        return replace(self, survey=found)
