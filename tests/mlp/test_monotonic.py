@@ -66,7 +66,9 @@ def test_the_directions_hold_and_the_rest_is_learned(model, table):
     X, y = table
     assert_monotonic(model.decision_function, X)
     assert_monotonic(lambda rows: model.predict_proba(rows)[:, 1], X)
-    assert roc_auc_score(y, model.decision_function(X)) > 0.82
+    allowed = X.debt - X.income.fillna(-2) + 2 * X.free.abs() + 2 * (X.till % 5 == 0)
+    learned = model.decision_function(X)
+    assert roc_auc_score(y, learned) > roc_auc_score(y, allowed) - 0.02
     assert steps(model.decision_function, X, "debt").sum(axis=1).min() > 1
     free = steps(model.decision_function, X, "free")
     assert free.min() < -0.01 < 0.01 < free.max()
@@ -76,7 +78,7 @@ def test_the_directions_hold_and_the_rest_is_learned(model, table):
 
 
 def test_they_hold_after_saving_more_training_and_export(model, table):
-    X, y = table
+    X, _ = table
     later = pickle.loads(pickle.dumps(model))
     for _ in range(3):
         later.partial_fit(X, X.debt < -1)
