@@ -1,6 +1,6 @@
 """What the Displays share in drawing: axes, labels and a thinned curve."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 RESOLUTION = 1000  # about the width of a plot in pixels
 GUIDE: dict[str, Any] = {"color": "0.25", "linestyle": "--", "linewidth": 1}
+RAISE, LOWER = "#d6402b", "#2b7bd6"
 
 
 def axes_or_new(ax: "Axes | None") -> "Axes":
@@ -45,6 +46,24 @@ def styled(
 def named(name: str | None, label: str) -> str:
     """Put a model's name, if it has one, before a legend's label."""
     return label if name is None else f"{name}: {label}"
+
+
+def label_lines(ax: "Axes", labels: Sequence[str], notes: Sequence[str]) -> None:
+    """Write literal text left and right of the heights 0, 1 and so on, from the top."""
+    ax.set_yticks(range(len(labels)), labels, parse_math=False)
+    ax.set_ylim(len(labels) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    edge = ax.get_yaxis_transform()
+    for line, note in enumerate(notes):
+        ax.annotate(
+            note,
+            (1, line),
+            (6, 0),
+            edge,
+            "offset points",
+            va="center",
+            parse_math=False,
+        )
 
 
 def threshold_label(threshold: float, scores: np.ndarray) -> str:
