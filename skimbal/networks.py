@@ -64,7 +64,7 @@ hidden_layer_sizes : sequence of int, default=(64, 32)
         "date", "text" or "unused". It does not say whether the column helps.
     feature_importances_ : ndarray of shape (n_features,)
         The mean size of each column's contributions in `explain`, scaled to sum to
-        one. It is measured on about a thousand training rows, with each class counting
+        one. It is measured on about 500 training rows, with each class counting
         equally; `partial_fit` keeps a running mean that favours later rows. A model
         saved before this was measured gives the sizes of its first weights instead.
     class_weight_ : ndarray of shape (n_classes,)

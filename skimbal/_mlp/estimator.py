@@ -174,10 +174,11 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
     def explain(self, X: ArrayLike) -> Explanation:
         """Split each row's log-odds among the columns of X.
 
-        The contributions come from DeepLIFT's rescale rule. They approximate the
-        Shapley values of the game in which an absent column's features take their
-        means in training, and are exact where the columns do not interact. For sparse
-        X an absent column is zero instead, so that the result is sparse too.
+        The contributions approximate the Shapley values of the game in which an absent
+        column's features take their means in training. For sparse X an absent column
+        is zero instead, so that the result is sparse too. The columns are dealt into
+        two halves, whose Shapley values are exact, and DeepLIFT's rescale rule splits
+        each half's among its columns.
 
         A column is credited with all that is derived from it, and two columns share
         equally what is derived from both. An unused column gets zero.

@@ -119,6 +119,19 @@ def test_an_opened_model_can_be_saved_again_and_taken_further(version, name):
     assert model.partial_fit(X, y).score(X, y) > opened.score(X, y) - 0.1
 
 
+@pytest.mark.parametrize(
+    ("version", "name"), [case for case in SAVED if "tuner" not in case[1]]
+)
+def test_an_opened_model_explains_itself(version, name):
+    model, X = pickle.loads(fixture(version, name)[0]), cases()[name][1][:20]
+    result = model.explain(X)
+    total = result["values"].sum(axis=1) + result["base_values"]
+    assert_allclose(total, model.decision_function(X), rtol=1e-9, atol=1e-9)
+    assert model.feature_importances_.sum() == pytest.approx(1)
+    if idle := {"weighted": 1, "fisher": 1, "sparse": 2}.get(name):
+        assert model.feature_importances_[0] > 2 * model.feature_importances_[idle]
+
+
 def test_a_newer_format_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(saving, "FORMAT_VERSION", 99)

@@ -1,100 +1,85 @@
-"""Each feature's change from a baseline, times its slope, summed by column."""
+"""From columns to the changes in their features, and from those back to columns."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from scipy import sparse
 
 from skimbal._core.arrays import Matrix
 from skimbal._core.namespace import NUMPY
-from skimbal._core.threads import row_slices
 from skimbal._features.encoder import BlockEncoder, RawEncoder
 from skimbal._mlp.model import Model
-from skimbal._mlp.serve.origins import Origins
+from skimbal._mlp.serve.halves import Halves
+from skimbal._mlp.serve.origins import Origins, weight_sizes
 
 
 @dataclass(frozen=True)
 class RawChanges:
     """For features that are the columns themselves."""
 
-    weights: np.ndarray  # (features, units)
+    parts: tuple[Halves, ...]
+    start: np.ndarray  # the baseline
 
-    def dense_features(self, values: Matrix) -> np.ndarray:
-        """Return the features that are not kept sparse."""
-        return (
-            values if isinstance(values, np.ndarray) else np.empty((values.shape[0], 0))
-        )
+    def of(self, values: Matrix) -> list[Matrix]:
+        """Return each part's features, less those of the baseline."""
+        if isinstance(values, np.ndarray):
+            return [values - self.start]
+        return [sparse.csr_array(values)]
 
-    def amounts(
-        self, values: Matrix, baseline: np.ndarray, slopes: Iterable[np.ndarray]
-    ) -> Iterator[Matrix]:
-        """Yield a matrix of rows by columns for each output's slopes in the units."""
-        for own in slopes:
-            if isinstance(values, np.ndarray):
-                yield (values - baseline) * (own @ self.weights.T)
-            else:
-                yield _stored_amounts(sparse.csr_array(values), self.weights, own)
+    def by_column(self, amounts: Sequence[Matrix], values: Matrix) -> Matrix:
+        """Sum the amounts of each part's features into a matrix of rows by columns."""
+        return amounts[0]
 
 
 @dataclass(frozen=True)
 class BlockChanges:
-    """For encoded features. It acts as `RawChanges` does."""
+    """For the blocks' features and any sparse ones. It acts as `RawChanges` does."""
 
+    parts: tuple[Halves, ...]
     encoder: BlockEncoder
     origins: Origins
-    dense_kernel: np.ndarray  # (units, features)
-    sparse_weights: np.ndarray  # (features, units)
+    start: np.ndarray  # the blocks' features at the baseline
 
-    @classmethod
-    def of(cls, encoder: BlockEncoder, kernel: np.ndarray, n_columns: int) -> Self:
-        dense, rest = np.split(kernel, [len(encoder.centre)], axis=1)
-        origins = Origins.of(encoder, n_columns)
-        return cls(encoder, origins, dense.astype(np.float64), rest.T.copy())
+    def of(self, values: Matrix) -> list[Matrix]:
+        changes = self.encoder.block_features(NUMPY, self.encoder.dense_cells(values))
+        changes -= self.start
+        if not self.encoder.sparse.width:
+            return [changes]
+        return [changes, self.encoder.sparse.sparse_features(values)]
 
-    def dense_features(self, values: Matrix) -> np.ndarray:
-        return self.encoder.block_features(NUMPY, self.encoder.dense_cells(values))
-
-    def amounts(
-        self, values: Matrix, baseline: np.ndarray, slopes: Iterable[np.ndarray]
-    ) -> Iterator[Matrix]:
-        changes, kept = self.dense_features(values), self.encoder.sparse
-        changes -= baseline
-        stored = kept.sparse_features(values) if kept.width else None
-        for own in slopes:
-            by_feature = own @ self.dense_kernel
-            by_feature *= changes
-            if isinstance(values, np.ndarray):
-                found = self.origins.share(by_feature)
-            else:
-                found = self.origins.share_among_stored(by_feature, values)
-            if stored is not None:
-                more = _stored_amounts(stored, self.sparse_weights, own)
-                entries = more.data, kept.columns[more.indices], more.indptr
-                found = found + sparse.csr_array(entries, found.shape)
-            yield found
+    def by_column(self, amounts: Sequence[Matrix], values: Matrix) -> Matrix:
+        of_blocks, *of_sparse = amounts
+        if sparse.issparse(values):
+            total = self.origins.share_among_stored(of_blocks, values)
+        else:
+            total = self.origins.share(of_blocks)
+        for own in map(sparse.csr_array, of_sparse):
+            entries = own.data, self.encoder.sparse.columns[own.indices], own.indptr
+            total = total + sparse.csr_array(entries, total.shape)
+        return total
 
 
 Changes = RawChanges | BlockChanges
 
 
-def changes_of(model: Model) -> Changes:
-    """Prepare a model's encoder and first kernel."""
-    kernel = model.ensemble.first_kernel
-    if isinstance(model.encoder, RawEncoder):
-        return RawChanges(kernel.T.copy())
-    return BlockChanges.of(model.encoder, kernel, model.schema.header.n_columns)
+def changes_from(model: Model, row: Matrix | None) -> Changes:
+    """Measure from a row of what the encoder reads, or else from features of zero.
 
-
-def _stored_amounts(
-    features: sparse.csr_array, weights: np.ndarray, slopes: np.ndarray
-) -> sparse.csr_array:
-    """Return ``features * (slopes @ weights.T)``, working only on the stored cells."""
-    rows, slopes = features.tocoo().row, np.ascontiguousarray(slopes)
-    amounts = features.data.astype(np.float64)
-    for part in row_slices(len(rows), 8 * weights.shape[1]):
-        amounts[part] *= np.vecdot(slopes[rows[part]], weights[features.indices[part]])
-    return sparse.csr_array(
-        (amounts, features.indices, features.indptr), features.shape
-    )
+    The columns go to each half in turn, by the size of their weights, so that those
+    which matter most are parted.
+    """
+    encoder, kernel = model.encoder, model.ensemble.first_kernel
+    half = np.argsort(np.argsort(-weight_sizes(model), stable=True)) % 2
+    if isinstance(encoder, RawEncoder):
+        start = row if isinstance(row, np.ndarray) else np.zeros(len(half))
+        return RawChanges((Halves(kernel, half),), start)
+    origins = Origins.of(encoder, len(half))
+    dense, rest = np.split(kernel, [len(encoder.centre)], axis=1)
+    parts = [Halves(dense, np.where(origins.links @ (1 - half), 0, 1))]
+    if encoder.sparse.width:
+        parts.append(Halves(rest, half[encoder.sparse.columns]))
+    start = np.zeros(len(encoder.centre))
+    if row is not None:
+        start = encoder.block_features(NUMPY, encoder.dense_cells(row))
+    return BlockChanges(tuple(parts), encoder, origins, start)

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 
 from skimbal._core.arrays import Matrix
 from skimbal._core.explanation import Contributions, Explanation, gather
-from skimbal._core.namespace import NUMPY
 from skimbal._core.threads import row_slices
 from skimbal._features.widened import Values
-from skimbal._mlp.serve.changes import Changes, changes_of
-from skimbal._mlp.serve.rescale import Trace, slopes
+from skimbal._mlp.serve.changes import Changes, changes_from
+from skimbal._mlp.serve.rescale import Trace, slopes_of_halves
 from skimbal._mlp.serve.scorer import Scorer
 from skimbal._table.schema import Table
 
@@ -21,9 +21,18 @@ from skimbal._table.schema import Table
 class Baseline:
     """What rows are compared with."""
 
-    features: np.ndarray
+    changes: Changes
     trace: Trace
-    scores: np.ndarray  # one for each output
+
+    @classmethod
+    def at(cls, scorer: Scorer, row: Matrix | None) -> Self:
+        """Take a row of what the encoder reads, or else features that are all zero."""
+        model = scorer.model
+        if row is None:
+            product = np.zeros((1, len(model.ensemble.first_kernel)))
+        else:
+            product = scorer.projection.product(row)
+        return cls(changes_from(model, row), Trace.of(model, product.T))
 
 
 @dataclass(frozen=True)
@@ -40,7 +49,7 @@ class Explainer:
         def of_slice(rows: slice) -> Contributions:
             return self.contributions(encoder.values(table[rows])[:])
 
-        base = self._baseline(table.values).scores
+        base = self._baseline(table.values).trace.scores[:, 0]
         slices = self.slices(len(table), table.values)
         return gather(of_slice, slices, base, data, table.schema.header)
 
@@ -53,44 +62,38 @@ class Explainer:
     def contributions(self, values: Matrix) -> Contributions:
         """Explain some rows of what the encoder reads."""
         model, baseline = self.scorer.model, self._baseline(values)
-        trace = Trace.of(model, self.scorer.projection.product(values).T)
-        rises = self._scores(trace) - baseline.scores[:, np.newaxis]
-        amounts = self._changes.amounts(
-            values, baseline.features, slopes(model, trace, baseline.trace)
+        parts = list(
+            zip(baseline.changes.parts, baseline.changes.of(values), strict=True)
         )
-        return list(map(_adding_up, amounts, rises))
+        start, end = (
+            baseline.trace,
+            Trace.of(model, self.scorer.projection.product(values).T),
+        )
+        first = np.sum([halves.product_of_first(own) for halves, own in parts], axis=0)
+
+        found = []
+        for slopes, rise in zip(
+            slopes_of_halves(model, start, end, first.T),
+            end.scores - start.scores,
+            strict=True,
+        ):
+            amounts = [halves.amounts(own, slopes) for halves, own in parts]
+            found.append(_adding_up(baseline.changes.by_column(amounts, values), rise))
+        return found
 
     def _baseline(self, values: Matrix) -> Baseline:
         return self._zeros if sparse.issparse(values) else self._means
 
-    def _scores(self, trace: Trace) -> np.ndarray:
-        """Return the log-odds, rounded as the scorer rounds them."""
-        log_odds = self.scorer.model.combine(NUMPY, trace.logits)
-        return log_odds.astype(np.float32).astype(np.float64)
-
-    def _baseline_at(self, features: np.ndarray, product: np.ndarray) -> Baseline:
-        trace = Trace.of(self.scorer.model, product.T)
-        return Baseline(features, trace, self._scores(trace)[:, 0])
-
-    @cached_property
-    def _changes(self) -> Changes:
-        return changes_of(self.scorer.model)
-
     @cached_property
     def _means(self) -> Baseline:
-        if self.raw_means is not None:
-            means = self.raw_means[np.newaxis]
-            return self._baseline_at(means, self.scorer.projection.product(means))
-        n_units = len(self.scorer.model.ensemble.first_kernel)
-        return self._baseline_at(np.zeros((1, 1)), np.zeros((1, n_units)))
+        means = self.raw_means
+        return Baseline.at(self.scorer, None if means is None else means[np.newaxis])
 
     @cached_property
     def _zeros(self) -> Baseline:
         schema, encoder = self.scorer.model.schema, self.scorer.model.encoder
-        zeros = sparse.csr_array((1, schema.header.n_columns))
-        values = encoder.values(Table(schema, zeros))[:]
-        product = self.scorer.projection.product(values)
-        return self._baseline_at(self._changes.dense_features(values), product)
+        zeros = Table(schema, sparse.csr_array((1, schema.header.n_columns)))
+        return Baseline.at(self.scorer, encoder.values(zeros)[:])
 
 
 def _adding_up(amounts: Matrix, totals: np.ndarray) -> Matrix:

@@ -3,32 +3,34 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
+from skimbal._core.arrays import Matrix
 from skimbal._core.explanation import as_shares
 from skimbal._core.labels import Labels
 from skimbal._core.sampling import sample_evenly
 from skimbal._core.saving import saved_as
 from skimbal._features.encoder import RawEncoder
-from skimbal._features.mostly_zero import MAX_SPARSE_SHARE
-from skimbal._features.numbers import Scaled
 from skimbal._features.widened import Values
 from skimbal._mlp.model import Model
 from skimbal._mlp.serve.explainer import Explainer
-from skimbal._mlp.serve.origins import Origins
+from skimbal._mlp.serve.origins import weight_sizes
 from skimbal._mlp.serve.scorer import Scorer
 
 # A row costs a pass back through the networks for each output. There are this many.
-MAX_PASSES = 1024
+MAX_PASSES = 512
 MIN_CLASS_ROWS = 4
+MAX_MEAN_ROWS = 1024
+# Later chunks are passed over until they would renew this share of a class's figures.
+MIN_RENEWAL = 0.1
 
 
 @saved_as("Survey")
 @dataclass(frozen=True)
 class Survey:
-    """Averages over a sample of the training rows. It keeps none of the rows."""
+    """Averages over samples of the training rows. It keeps none of the rows."""
 
     sizes: np.ndarray  # (classes, columns) the mean size of a column's contributions
+    totals: np.ndarray  # each class's summed weight when it was last surveyed
     raw_means: np.ndarray | None  # the columns' means, if raw and dense
 
     @property
@@ -49,51 +51,56 @@ def survey(
     Their `values` are those of training, so no row's features know its own label, and
     an id cannot seem to matter by recalling it.
     """
-    n_classes = len(labels.classes)
-    size = max(MAX_PASSES // model.ensemble.n_outputs, MIN_CLASS_ROWS * n_classes)
-    rows = sample_evenly(labels.class_rows, size, rng).rows
-    weights = _class_averaging(labels[rows])
-    is_first = np.array_equal(totals, labels.totals)
+    is_present = labels.totals > 0
+    before = totals - labels.totals if earlier is None else earlier.totals
+    # A row counts in proportion to how late it came, since the networks have changed.
+    renewal = is_present * (
+        1 - np.square(before / np.where(is_present, totals, np.inf))
+    )
+    if earlier is not None and renewal.max() < MIN_RENEWAL:
+        return earlier
 
     means = None if earlier is None else earlier.raw_means
-    if isinstance(model.encoder, RawEncoder) and not sparse.issparse(values):
-        if is_first:
-            means = np.zeros(model.encoder.width)
-        if means is not None:
-            shares = labels.totals @ weights / totals.sum()
-            means = means + shares @ (values[rows] - means)
+    if isinstance(model.encoder, RawEncoder) and isinstance(values, np.ndarray):
+        if not before.any():
+            means = _means(values, labels, rng)
+        elif means is not None:
+            share = 1 - before.sum() / totals.sum()
+            means = means + share * (_means(values, labels, rng) - means)
 
-    explainer = Explainer(Scorer.of(model), means)
-    sizes = np.zeros((n_classes, model.schema.header.n_columns))
-    for part in explainer.slices(len(rows), values):
-        for amounts in explainer.contributions(values[rows[part]]):
-            sizes += weights[:, part] @ abs(amounts)
-    if is_first:
-        return Survey(sizes, means)
-
-    if earlier is None:
-        before = importances_from_weights(model) * sizes.sum(axis=1).max()
+    n_rows = int(renewal.max() * MAX_PASSES / model.ensemble.n_outputs)
+    n_rows = max(n_rows, MIN_CLASS_ROWS * len(totals))
+    rows = sample_evenly(labels.class_rows, n_rows, rng).rows
+    sizes = _sizes(Explainer(Scorer.of(model), means), values[rows], labels[rows])
+    if earlier is None:  # a class has earlier rows only in a model of an old format
+        scales = (before > 0) * sizes.sum(axis=1).max()
+        old = np.outer(scales, importances_from_weights(model))
     else:
-        before = earlier.sizes
-    # A row counts in proportion to how late it came, since the networks have changed.
-    kept = np.square(1 - labels.totals / np.where(totals > 0, totals, 1))[:, np.newaxis]
-    return Survey(kept * before + (1 - kept) * sizes, means)
+        old = earlier.sizes
+    sizes = old + renewal[:, np.newaxis] * (sizes - old)
+    return Survey(sizes, np.where(is_present, totals, before), means)
 
 
 def importances_from_weights(model: Model) -> np.ndarray:
-    """Judge a model that was saved without a survey by the sizes of its weights."""
-    encoder, kernel = model.encoder, model.ensemble.first_kernel
-    squares = np.einsum("uf,uf->f", kernel, kernel, dtype=np.float64)
-    if isinstance(encoder, RawEncoder):
-        return as_shares(np.sqrt(squares))
-    dense, rest = np.split(squares, [len(encoder.centre)])
-    # A scaled value has about unit variance, and all others are mostly 0 or 1.
-    is_scaled = [isinstance(b, Scaled) for b in encoder.blocks for _ in range(b.width)]
-    variances = np.where(is_scaled, 1, np.abs(encoder.centre * (1 - encoder.centre)))
-    origins = Origins.of(encoder, model.schema.header.n_columns)
-    by_column = origins.share((dense * variances)[np.newaxis])[0]
-    by_column[encoder.sparse.columns] += rest * MAX_SPARSE_SHARE
-    return as_shares(np.sqrt(by_column))
+    """Judge a model that was saved without a survey."""
+    return as_shares(weight_sizes(model))
+
+
+def _sizes(explainer: Explainer, values: Matrix, labels: Labels) -> np.ndarray:
+    """Return each class's mean size of contributions, summed over the outputs."""
+    weights = _class_averaging(labels)
+    sizes = np.zeros((len(weights), explainer.scorer.model.schema.header.n_columns))
+    for rows in explainer.slices(len(labels), values):
+        for amounts in explainer.contributions(values[rows]):
+            sizes += weights[:, rows] @ abs(amounts)
+    return sizes
+
+
+def _means(values: np.ndarray, labels: Labels, rng: np.random.Generator) -> np.ndarray:
+    """Estimate the weighted mean of each column."""
+    rows = sample_evenly(labels.class_rows, MAX_MEAN_ROWS, rng).rows
+    shares = labels.totals / labels.totals.sum() @ _class_averaging(labels[rows])
+    return np.einsum("r,rc->c", shares, values[rows])
 
 
 def _class_averaging(labels: Labels) -> np.ndarray:

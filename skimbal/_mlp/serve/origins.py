@@ -1,13 +1,17 @@
 """Which of the user's columns each feature was made from."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy import sparse
 
 from skimbal._core.arrays import Matrix
-from skimbal._features.encoder import BlockEncoder
+from skimbal._features.encoder import BlockEncoder, RawEncoder
+from skimbal._features.mostly_zero import MAX_SPARSE_SHARE
+from skimbal._features.numbers import Scaled
+from skimbal._mlp.model import Model
 
 
 @dataclass(frozen=True)
@@ -31,8 +35,7 @@ class Origins:
 
     def share(self, amounts: np.ndarray) -> np.ndarray:
         """Map amounts of shape (rows, features) to those of shape (rows, columns)."""
-        shares = amounts / np.diff(self.links.indptr)
-        return np.ascontiguousarray(shares @ self.links)
+        return np.ascontiguousarray(amounts @ self._shares)
 
     def share_among_stored(
         self, amounts: np.ndarray, values: Matrix
@@ -42,3 +45,23 @@ class Origins:
         n_set = (is_set @ self.links.T).toarray()
         shares = sparse.csr_array(amounts / np.maximum(n_set, 1))
         return (shares @ self.links) * is_set
+
+    @cached_property
+    def _shares(self) -> sparse.csr_array:
+        return sparse.csr_array(self.links / np.diff(self.links.indptr)[:, np.newaxis])
+
+
+def weight_sizes(model: Model) -> np.ndarray:
+    """Return about how far each column moves the first layer, from no rows at all."""
+    encoder, kernel = model.encoder, model.ensemble.first_kernel
+    squares = np.einsum("uf,uf->f", kernel, kernel, dtype=np.float64)
+    if isinstance(encoder, RawEncoder):
+        return np.sqrt(squares)
+    dense, rest = np.split(squares, [len(encoder.centre)])
+    # A scaled value has about unit variance, and all others are mostly 0 or 1.
+    is_scaled = [isinstance(b, Scaled) for b in encoder.blocks for _ in range(b.width)]
+    variances = np.where(is_scaled, 1, np.abs(encoder.centre * (1 - encoder.centre)))
+    origins = Origins.of(encoder, model.schema.header.n_columns)
+    by_column = origins.share((dense * variances)[np.newaxis])[0]
+    by_column[encoder.sparse.columns] += rest * MAX_SPARSE_SHARE
+    return np.sqrt(by_column)

@@ -22,61 +22,95 @@ TINY = np.finfo(np.float32).tiny
 
 @dataclass(frozen=True)
 class Trace:
-    """A forward pass, with what it computed on the way."""
+    """A forward pass, with what it computed on the way. Rows are the last axis."""
 
-    hidden: tuple[np.ndarray, ...]  # (members, units, rows), before each layer's ReLU
+    product: np.ndarray  # that of the first kernel
+    # Single precision will do for slopes, and halves the memory that they go through.
+    active: tuple[np.ndarray, ...]  # each hidden layer's values, after its ReLU
+    sizes: tuple[np.ndarray, ...]  # their sizes before it, which are never quite zero
     logits: np.ndarray  # (members, outputs, rows)
+    posterior: np.ndarray  # the same, with the focal loss undone
+    scores: np.ndarray  # (outputs, rows), rounded as the scorer rounds them
 
     @classmethod
     def of(cls, model: Model, product: np.ndarray) -> Self:
         """Go on from the first kernel's product, of shape (units, rows)."""
-        hidden = []
+        active, sizes = [], []
 
         def relu(inputs: np.ndarray) -> np.ndarray:
-            hidden.append(inputs)
-            return np.maximum(inputs, 0)
+            single = inputs.astype(np.float32)
+            sizes.append(np.abs(single) + TINY)
+            active.append(NUMPY.relu(single))
+            return NUMPY.relu(inputs)
 
-        xp = replace(NUMPY, relu=relu)
-        logits = model.ensemble.logits_from_product(xp, np.array(product, order="C"))
-        return cls(tuple(hidden), logits)
+        product = np.ascontiguousarray(product)
+        logits = model.ensemble.logits_from_product(
+            replace(NUMPY, relu=relu), product.copy()
+        )
+        posterior = undo_focal(NUMPY, logits, model.gamma, axis=1)
+        scores = model.combine(NUMPY, logits).astype(np.float32).astype(np.float64)
+        return cls(product, tuple(active), tuple(sizes), logits, posterior, scores)
 
 
-def slopes(model: Model, rows: Trace, baseline: Trace) -> Iterator[np.ndarray]:
-    """Yield each output's slopes in the first kernel's product, as (rows, units)."""
-    ensemble = model.ensemble
-    gates = list(map(_relu_slopes, rows.hidden, baseline.hidden))
-    scale = model.calibration.scale / ensemble.n_members
-    for found in _focal_slopes(rows.logits, baseline.logits, model.gamma):
-        found = found * scale
-        for layer, gate in zip(ensemble.layers[:0:-1], gates[::-1], strict=True):
+@dataclass(frozen=True)
+class Chord:
+    """The slope of each step that is not linear, from one pass to another."""
+
+    model: Model
+    gates: tuple[np.ndarray, ...]  # those of each hidden layer's ReLU
+    focal: np.ndarray  # those of undoing the focal loss, in the shape of the logits
+    normaliser: np.ndarray | float  # those of what that step takes from every logit
+
+    @classmethod
+    def of(cls, model: Model, start: Trace, end: Trace) -> Self:
+        # A ReLU's slope is the share of the chord that lies above zero.
+        gates = tuple(map(np.add, start.active, end.active))
+        for gate, before, after in zip(gates, start.sizes, end.sizes, strict=True):
+            gate /= before + after
+        rise, run = end.posterior - start.posterior, end.logits - start.logits
+        normaliser: np.ndarray | float = 0.0
+        if model.ensemble.n_outputs > 1 and model.gamma > 0:
+            # Each output is then a function of its own class's log-probability.
+            log_start, log_p = (log_softmax(t.logits, axis=1) for t in (start, end))
+            run, normaliser = log_p - log_start, _logsumexp_slopes(log_p, log_start)
+        focal = np.divide(rise, run, out=np.ones(run.shape), where=abs(run) > MIN_CHORD)
+        return cls(model, gates, focal, normaliser)
+
+    def slopes(self, output: int, weight: float) -> np.ndarray:
+        """Return a multiple of one output's slopes in the product, as (units, rows)."""
+        ensemble = self.model.ensemble
+        weight *= self.model.calibration.scale / ensemble.n_members
+        is_own = np.eye(ensemble.n_outputs)[:, [output]]
+        found = weight * self.focal[:, [output]] * (is_own - self.normaliser)
+        for layer, gate in zip(ensemble.layers[:0:-1], self.gates[::-1], strict=True):
             found = layer.kernel.transpose(0, 2, 1) @ found
             found *= gate
-        yield found.reshape(-1, found.shape[-1]).T
+        return found.reshape(-1, found.shape[-1])
 
 
-def _relu_slopes(inputs: np.ndarray, start: np.ndarray) -> np.ndarray:
-    """Return the share of the way from `start` that lies above zero."""
-    above, whole = np.maximum(inputs, 0), np.abs(inputs)
-    above += np.maximum(start, 0)
-    whole += np.abs(start) + TINY
-    above /= whole
-    return above
-
-
-def _focal_slopes(
-    logits: np.ndarray, start: np.ndarray, gamma: float
+def slopes_of_halves(
+    model: Model, start: Trace, end: Trace, first: np.ndarray
 ) -> Iterator[np.ndarray]:
-    """Yield the slopes of each output of `undo_focal`, in the shape of `logits`."""
-    n_outputs = logits.shape[1]
-    rise = undo_focal(NUMPY, logits, gamma, 1) - undo_focal(NUMPY, start, gamma, 1)
-    run, pull = logits - start, np.zeros(logits.shape)
-    if n_outputs > 1 and gamma > 0:
-        # Each output is then a function of its own class's log-probability.
-        log_p, log_start = log_softmax(logits, axis=1), log_softmax(start, axis=1)
-        run, pull = log_p - log_start, _logsumexp_slopes(log_p, log_start)
-    own = np.divide(rise, run, out=np.ones(run.shape), where=np.abs(run) > MIN_CHORD)
-    for k, is_own in enumerate(np.eye(n_outputs)):
-        yield own[:, [k]] * (is_own[:, np.newaxis] - pull)
+    """Yield each output's slopes in the product, as (halves, rows, units).
+
+    The first half of the columns changes the product by `first`, and the second does
+    the rest. Each half's slopes are the mean of those when it goes first and last, so
+    the halves get their exact Shapley values. That removes most of the rule's error.
+    """
+    first = np.ascontiguousarray(first)
+    with_first = Trace.of(model, start.product + first)
+    with_second = Trace.of(model, end.product - first)
+    chords = (
+        Chord.of(model, start, with_first),
+        Chord.of(model, with_second, end),
+        Chord.of(model, start, with_second),
+        Chord.of(model, with_first, end),
+    )
+    for output in range(model.ensemble.n_outputs):
+        both = np.zeros((2, *first.shape))
+        for half, chord in zip((0, 0, 1, 1), chords, strict=True):
+            both[half] += chord.slopes(output, weight=0.5)
+        yield both.transpose(0, 2, 1)
 
 
 def _logsumexp_slopes(log_p: np.ndarray, log_start: np.ndarray) -> np.ndarray:
