@@ -21,6 +21,7 @@ from skimbal._core.copies import unfold_counts
 from skimbal._core.held_out import HeldOut
 from skimbal._core.labels import Labels, positive_class
 from skimbal._core.scores import by_sorted_class
+from skimbal._threshold.audit import audit
 from skimbal._threshold.folds import CV, check_unsplit, draw_folds, is_drawn_here
 from skimbal._threshold.goal import OPTION_NAMES, Goal
 from skimbal._threshold.response import Response
@@ -417,14 +418,42 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         objective = goal.objective(ScorerInput(X, metadata))
         return objective.of_rule(rows, rule.decide(rows.scores))
 
-    def summary(self) -> str:
+    def summary(
+        self,
+        X: Any = None,
+        y: ArrayLike | None = None,
+        *,
+        by: str | ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> str:
         """Say in plain words what the rule flags, finds and misses.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), default=None
+            Rows that the model did not train on, to audit the rule as it stands. By
+            default, the results are those of the rows that it was tuned on.
+        y : array-like of shape (n_samples,), default=None
+            Their labels.
+        by : str or array-like of shape (n_samples,), default=None
+            A column of X, or each row's segment, to report on each segment too.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Their weights.
+        groups : array-like of shape (n_samples,), default=None
+            Their groups, which the intervals allow for.
 
         Returns
         -------
         str
             Lines to print, with 95% intervals and the counts of rows behind them.
         """
+        if X is not None and y is not None:
+            labels = Labels.read(y, sample_weight, self.classes_)
+            check_consistent_length(X, labels.codes, groups)
+            return audit(self._fitted, X, labels, by, groups)
+        if any(given is not None for given in (X, y, by, sample_weight, groups)):
+            raise ValueError("To audit the rule on new rows, pass both X and y.")
         return summarise(self._fitted)
 
     def get_metadata_routing(self) -> MetadataRouter:

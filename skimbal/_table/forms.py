@@ -68,6 +68,25 @@ def columns_of(X: IntoDataFrame | Records, header: Header) -> list[Column]:
     return [Column(series.name, series) for series in frame.iter_columns()]
 
 
+def named_column(X: FrameOrMatrix, name: str, option: str) -> Column:
+    """Return the column of a frame or of records that one of the options names."""
+    if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
+        return Column(name, _cells(_as_records(X), name))
+    if not is_into_dataframe(X):
+        raise ValueError(
+            f"{option} names the column {name!r}, but X has no column names. Pass a "
+            f"data frame or a list of dicts; got {type(X).__name__}."
+        )
+    is_pandas = is_pandas_dataframe(X)
+    frame = X if is_pandas else nw.from_native(X, eager_only=True)
+    if (count := list(frame.columns).count(name)) != 1:
+        raise ValueError(
+            f"{option} names the column {name!r}, but X has {count or 'none'} of that "
+            f"name. Its columns are {list(frame.columns)}."
+        )
+    return Column(name, frame[name])
+
+
 def _as_records(X: Sequence[Mapping[str, object]]) -> Records:
     for i, record in enumerate(X):
         if not isinstance(record, Mapping):
