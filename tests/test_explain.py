@@ -263,7 +263,7 @@ def test_noise_and_a_row_id_matter_least(fitted):
 
 def test_noise_and_the_row_id_of_a_raw_table_matter_least(claims):
     importances = claims[0].feature_importances_
-    assert importances[[5, 7]].max() < importances[:5].min() / 5
+    assert importances[5:].max() < importances[:5].min() / 5
     assert importances[-1] == 0
 
 

@@ -75,15 +75,17 @@ def learn_encoder(
     rows = rows[:: max(math.ceil(len(rows) * len(kinds) / MAX_SAMPLE_VALUES), 1)]
     sample, codes = values[rows], real.codes[rows]
     cells = dense_cells(sample, np.array(list(kinds), np.intp))
+    # A spike in a tally is not where members and new rows have theirs.
+    tallied = _tallied_columns(plan.derivations, n_columns)
+    unflagged = constrained | tallied
     profiles = [
         Profile.of(
-            column, kind, n_flags * (column not in constrained), cells[:, place], codes
+            column, kind, n_flags * (column not in unflagged), cells[:, place], codes
         )
         for place, (column, kind) in enumerate(kinds.items())
     ]
 
     # The features of tallied labels come first, since each member needs its own.
-    tallied = _tallied_columns(plan.derivations, n_columns)
     leading = _learn_blocks([p for p in profiles if p.column in tallied], TALLY_BUDGET)
     blocks = leading + _learn_blocks([p for p in profiles if p.column not in tallied])
     if not blocks and not sparse.width:
