@@ -7,30 +7,40 @@ from skimbal._core.held_out import HeldOut
 from skimbal._core.metrics import Confusion
 from skimbal._threshold.rule import Threshold
 from skimbal._threshold.search.limits import Limits
-from skimbal._threshold.search.objectives import Objective
-from skimbal._threshold.search.smoothing import steady_best
+from skimbal._threshold.search.objectives import CountObjective, Objective
+from skimbal._threshold.search.smoothing import steady_best, towards_expected_best
 
 
 def along_curve(objective: Objective, held_out: HeldOut, positive: int) -> np.ndarray:
     """Return the objective at each threshold of the held-out curve."""
     curve = held_out.curve
-    tp, fp, fn, tn = curve.tp, curve.fp, curve.fn, curve.tn
-    counts = [[tn, fp], [fn, tp]] if positive == 1 else [[tp, fn], [fp, tn]]
 
     def predict(point: int) -> np.ndarray:
         return Threshold(curve.threshold[point], positive).decide(held_out.scores)
 
-    return objective.of_rules(held_out, Confusion(counts), predict)
+    return objective.of_rules(held_out, _confusion(curve, positive), predict)
+
+
+def _confusion(curve: Curve, positive: int | None) -> Confusion:
+    tp, fp, fn, tn = curve.tp, curve.fp, curve.fn, curve.tn
+    return Confusion([[tn, fp], [fn, tp]] if positive == 1 else [[tp, fn], [fp, tn]])
 
 
 def choose_point(
-    held_out: HeldOut, objectives: np.ndarray, limits: Limits
+    held_out: HeldOut,
+    objectives: np.ndarray,
+    limits: Limits,
+    objective: Objective | None = None,
 ) -> int | None:
     """Return the steady peak if the limits allow it, else the best that they allow."""
     curve, allowed = held_out.curve, limits.allowed(held_out)
     if not allowed.any():
         return None
     best = steady_best(curve, objectives)
+    if isinstance(objective, CountObjective):
+        best = towards_expected_best(
+            curve, best, lambda c: objective.metric(_confusion(c, held_out.positive))
+        )
     if not allowed[best]:
         best = int(np.where(allowed, objectives, -np.inf).argmax())
     # A precision of 1 ties many rules: take the positives that cost no false alarm.
