@@ -18,13 +18,14 @@ from sklearn.utils.validation import check_is_fitted
 from skimbal._core.arrays import Label, Seed, take, take_metadata
 from skimbal._core.base import Classifier
 from skimbal._core.copies import unfold_counts
-from skimbal._core.held_out import HeldOut
 from skimbal._core.labels import Labels, positive_class
 from skimbal._core.scores import by_sorted_class
 from skimbal._threshold.audit import audit
 from skimbal._threshold.folds import CV, check_unsplit, draw_folds, is_drawn_here
 from skimbal._threshold.goal import OPTION_NAMES, Goal
+from skimbal._threshold.money.amounts import CostColumns
 from skimbal._threshold.response import Response
+from skimbal._threshold.retuning import NewRows, retune
 from skimbal._threshold.routing import Routes
 from skimbal._threshold.search.objectives import ScorerInput
 from skimbal._threshold.search.scoring import Costs, Scoring
@@ -235,10 +236,11 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         )
         response = Response.of(self.estimator, self.response_method, goal.positive)
         goal.check_threshold(response.method)
+        columns = CostColumns().read(X, goal.cost_columns)
         if self._divides_rows(goal) and (unfolded := unfold_counts(X, labels)):
             X, groups = take(X, unfolded.rows), take(groups, unfolded.rows)
             params = take_metadata(params, unfolded.rows, len(labels))
-            labels = unfolded.labels
+            labels, columns = unfolded.labels, columns[unfolded.rows]
         routed = self._routes(goal.scoring).in_fit(labels.weights, groups, params)
         objective = goal.objective(ScorerInput(X, routed.scorer, len(labels)))
         goal.check_trade_off(objective, labels)
@@ -247,8 +249,11 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
             self.estimator, X, labels, routed.estimator, response, self.memory
         )
         scored = self._train_and_score(trainer, goal, groups)
-        tuning = tune(goal, objective, scored.held_out)
-        self._result = TunedModel(scored.estimator, response, goal, tuning)
+        if (held_out := scored.held_out) is not None:
+            columns = columns[held_out.rows]
+            held_out = replace(held_out, costs=goal.row_costs(columns))
+        tuning = tune(goal, objective, held_out)
+        self._result = TunedModel(scored.estimator, response, goal, tuning, columns)
         return self
 
     def _divides_rows(self, goal: Goal) -> bool:
@@ -320,21 +325,8 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         goal.check_threshold(fitted.response.method)
         metadata = self._routes(goal.scoring).in_score(options, groups)
         objective = goal.objective(ScorerInput(X, metadata))
-
-        held_out = fitted.tuning.held_out
-        if X is not None and y is not None:
-            labels = Labels.read(y, sample_weight, fitted.classes)
-            check_consistent_length(X, labels.codes)
-            held_out = fitted.response.on_new_rows(fitted.estimator, X, labels, groups)
-        elif any(given is not None for given in (X, y, sample_weight, groups)):
-            raise ValueError("To retune on new rows, pass both X and y.")
-        if held_out is not None:
-            goal.check_splits(len(held_out.fold_sizes), held_out.leaks)
-            goal.check_evidence(held_out.labels, held_out.bundles)
-            goal.check_trade_off(objective, held_out.labels)
-
-        tuning = tune(goal, objective, held_out)
-        tuner._result = replace(fitted, goal=goal, tuning=tuning)
+        new = NewRows(X, y, sample_weight, groups)
+        tuner._result = retune(fitted, goal, objective, new)
         return tuner
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -413,7 +405,7 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         """
         goal, rule = self._fitted.goal, self._fitted.tuning.rule
         labels = Labels.read(y, sample_weight, goal.classes)
-        rows = HeldOut.whole(labels, self._fitted.scores(X), goal.positive)
+        rows = self._fitted.rows_of(X, labels)
         metadata = self._routes(goal.scoring).in_score(params)
         objective = goal.objective(ScorerInput(X, metadata))
         return objective.of_rule(rows, rule.decide(rows.scores))

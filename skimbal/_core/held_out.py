@@ -19,6 +19,24 @@ from skimbal._core.scores import Margins
 _ALONE = Bundles(None)
 
 
+@saved_as("RowCosts")
+@dataclass(frozen=True)
+class RowCosts:
+    """What each row costs if it is wrongly flagged, and if it is wrongly passed."""
+
+    fp: np.ndarray
+    fn: np.ndarray
+
+    @classmethod
+    def of(cls, fp: np.ndarray | float, fn: np.ndarray | float) -> Self:
+        """Give any cost that is one number to every row."""
+        shape = np.broadcast(fp, fn).shape
+        return cls(np.full(shape, fp, np.float64), np.full(shape, fn, np.float64))
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
+        return type(self)(self.fp[rows], self.fn[rows])
+
+
 @saved_as("HeldOut")
 @dataclass(frozen=True)
 class HeldOut:
@@ -33,6 +51,7 @@ class HeldOut:
     bundles: Bundles = _ALONE
     margins: Margins | None = None  # kept only if the scores are saturated
     leaks: bool = False  # whether the user's split repeats them, or trains on them
+    costs: RowCosts | None = None  # only if they differ by row
 
     @classmethod
     def whole(cls, labels: Labels, scores: np.ndarray, positive: int | None) -> Self:
@@ -84,13 +103,18 @@ class HeldOut:
     def folds(self) -> Iterator[Self]:
         """Yield the rows of each fold."""
         for start, stop in pairwise(accumulate(self.fold_sizes, initial=0)):
-            fold = slice(start, stop)
-            yield replace(
-                self,
-                labels=self.labels[fold],
-                scores=self.scores[fold],
-                fold_sizes=(stop - start,),
-                rows=take(self.rows, fold),
-                bundles=self.bundles[fold],
-                margins=None,
-            )
+            yield self.part(slice(start, stop))
+
+    def part(self, which: np.ndarray | slice) -> Self:
+        """Return some of the rows as one fold, without margins."""
+        labels = self.labels[which]
+        return replace(
+            self,
+            labels=labels,
+            scores=self.scores[which],
+            fold_sizes=(len(labels),),
+            rows=take(self.rows, which),
+            bundles=self.bundles[which],
+            margins=None,
+            costs=self.costs and self.costs[which],
+        )

@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any, Self, cast
 
 import numpy as np
 
 from skimbal._core.arrays import Label
 from skimbal._core.bundles import Bundles
 from skimbal._core.checks import check_number
-from skimbal._core.held_out import HeldOut
+from skimbal._core.held_out import HeldOut, RowCosts
 from skimbal._core.labels import Labels
 from skimbal._core.saving import saved_as
+from skimbal._threshold.money.amounts import CostColumns
+from skimbal._threshold.money.savings import calibrating_rows
 from skimbal._threshold.search.limits import LIMIT_NAMES, Limit, Limits
 from skimbal._threshold.search.objectives import (
     NO_INPUT,
@@ -20,7 +22,13 @@ from skimbal._threshold.search.objectives import (
     Objective,
     ScorerInput,
 )
-from skimbal._threshold.search.scoring import Costs, Scoring, objective_of
+from skimbal._threshold.search.scoring import (
+    Costs,
+    Scoring,
+    cost_columns,
+    nominal,
+    objective_of,
+)
 
 OPTION_NAMES = ("threshold", "scoring", "costs", *LIMIT_NAMES, "confidence")
 
@@ -68,6 +76,20 @@ class Goal:
         return None if self.positive is None else self.classes.tolist()[self.positive]
 
     @property
+    def flagged(self) -> int:
+        """The code of the positive class, for a goal that is known to have one."""
+        return cast(int, self.positive)
+
+    @property
+    def cost_columns(self) -> tuple[str, ...]:
+        """The names of the columns of X that hold costs, if those differ by row."""
+        return cost_columns(self.costs)
+
+    def row_costs(self, columns: CostColumns) -> RowCosts | None:
+        """Return the costs of the rows that `columns` holds, if they differ by row."""
+        return columns.row_costs(cast(dict, self.costs)) if self.cost_columns else None
+
+    @property
     def fixed_threshold(self) -> float | None:
         """The threshold, unless it is to be tuned."""
         return None if isinstance(self.threshold, str) else float(self.threshold)
@@ -103,6 +125,12 @@ class Goal:
                 f"{len(self.classes)}. Use threshold='auto', which tunes one offset a "
                 "class."
             )
+        if self.cost_columns:
+            raise ValueError(
+                f"threshold={self.threshold} is fixed, but with costs by row each row "
+                "is flagged by its own expected saving. Use threshold='auto', or "
+                "numbers for costs."
+            )
         if self.limits:
             raise ValueError(
                 f"threshold={self.threshold} is fixed, so it cannot be tuned to meet "
@@ -114,6 +142,8 @@ class Goal:
 
         This is the first call of a custom scorer, so an unsuitable one fails here too.
         """
+        if self.cost_columns:
+            objective = replace(self, costs=nominal(cast(dict, self.costs))).objective()
         if isinstance(objective, CountObjective):
             labels = Labels(self.classes, np.arange(len(self.classes)).repeat(2))
         rows = HeldOut.whole(labels, labels.codes, self.positive)
@@ -144,14 +174,25 @@ class Goal:
         check_class_sizes(labels, "held-out")
         if self.confidence is None:
             return
+        self.check_independent(labels, bundles)
+        aside = ""
+        if self.cost_columns:
+            certifying = ~calibrating_rows(labels, bundles)
+            check_class_sizes(labels[~certifying], "calibrating")
+            labels, bundles = labels[certifying], bundles[certifying]
+            aside = ", beside the third that calibrates costs by row"
+        distinct = bundles.per_class(labels)
+        n_positives = int(distinct[self.positive])
+        self.limits.check_certifiable(n_positives, distinct.sum(), aside)
+
+    def check_independent(self, labels: Labels, bundles: Bundles) -> None:
+        """Require the sort of rows that a guarantee can rest on."""
         if labels.weights is not None or bundles.grouped:
             raise ValueError(
                 f"confidence={self.confidence} holds only for independent rows of "
                 "equal weight. Drop confidence, or drop sample_weight and groups and "
                 "hold out one row a group."
             )
-        distinct = bundles.per_class(labels)
-        self.limits.check_certifiable(int(distinct[self.positive]), distinct.sum())
 
     def check_splits(self, n_folds: int, leaks: bool) -> None:
         """Require that a guarantee is about one model, and rows that are new to it."""

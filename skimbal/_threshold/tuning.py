@@ -1,21 +1,37 @@
 """From a goal and held-out scores to a rule."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from skimbal._core.held_out import HeldOut
+from skimbal._core.bundles import Bundles
+from skimbal._core.held_out import HeldOut, RowCosts
+from skimbal._core.labels import Labels
 from skimbal._core.saving import saved_as
 from skimbal._core.scores import margin_method_of, model_scores
+from skimbal._table.forms import FrameOrMatrix
 from skimbal._threshold.goal import Goal
+from skimbal._threshold.money.amounts import CostColumns
+from skimbal._threshold.money.posterior import Posterior
+from skimbal._threshold.money.savings import calibrating_rows, least_saving
 from skimbal._threshold.response import Response
 from skimbal._threshold.rule import Offsets, Rule, Threshold
 from skimbal._threshold.search.objectives import Objective
 from skimbal._threshold.search.offsets import search_offsets
 from skimbal._threshold.search.thresholds import along_curve, choose_point, threshold_at
+
+
+@saved_as("Budget")
+@dataclass(frozen=True)
+class Budget:
+    """What a rule flags among the unlabelled rows that it was reset on."""
+
+    n_rows: int  # without those of weight zero
+    n_flagged: int
+    alert_rate: float  # weighted
 
 
 @saved_as("Tuning")
@@ -29,13 +45,21 @@ class Tuning:
     curve_objectives: np.ndarray | None = None  # at each point of the held-out curve
     fold_thresholds: np.ndarray | None = None  # what each fold alone would choose
     on_margins: bool = False  # whether the rule is for the held-out rows' margins
+    calibration: Posterior | None = None  # if the rule is for expected savings
+    calibrating: np.ndarray | None = None  # marks rows that are no evidence for that
+    # After a reset without labels, `held_out` is only there to calibrate on.
+    budget: Budget | None = None
+    unlabelled: HeldOut | None = None  # the rows of that reset, marked as negatives
 
     @cached_property
     def evidence(self) -> HeldOut | None:
         """The held-out rows, with the scores that the rule is for."""
-        if self.held_out is not None and self.on_margins:
-            return self.held_out.on_margins()
-        return self.held_out
+        if self.held_out is None or self.budget is not None:
+            return None
+        rows = self.held_out.on_margins() if self.on_margins else self.held_out
+        if self.calibration is not None:
+            rows = self.calibration.in_savings(rows)
+        return rows if self.calibrating is None else rows.part(~self.calibrating)
 
     @cached_property
     def curve(self) -> dict[str, np.ndarray] | None:
@@ -54,6 +78,8 @@ class TunedModel:
     response: Response
     goal: Goal
     tuning: Tuning
+    # They hold the amounts of the rows that last tuned the rule.
+    columns: CostColumns = field(default_factory=CostColumns)
 
     @property
     def classes(self) -> np.ndarray:
@@ -65,9 +91,33 @@ class TunedModel:
         margin_method = self.tuning.on_margins and margin_method_of(self.estimator)
         return margin_method or self.response.method
 
-    def scores(self, X: Any) -> np.ndarray:
+    def scores(self, X: FrameOrMatrix) -> np.ndarray:
         """Return the scores that the rule takes."""
-        return model_scores(self.estimator, X, self.method, self.goal.positive)
+        return self._scores(X, self._costs(X))
+
+    def rows_of(self, X: FrameOrMatrix, labels: Labels) -> HeldOut:
+        """Return new rows with their costs, and the scores that the rule takes."""
+        costs = self._costs(X)
+        rows = HeldOut.whole(labels, self._scores(X, costs), self.goal.positive)
+        return replace(rows, costs=costs)
+
+    def evidence_on(
+        self, X: FrameOrMatrix, labels: Labels, groups: ArrayLike | None
+    ) -> HeldOut:
+        """Return the same, with the rows' bundles."""
+        rows = self.rows_of(X, labels)
+        return replace(rows, bundles=Bundles.find(X, labels, groups))
+
+    def _costs(self, X: FrameOrMatrix) -> RowCosts | None:
+        if self.tuning.calibration is None:
+            return None
+        return self.goal.row_costs(self.columns.read(X, self.goal.cost_columns))
+
+    def _scores(self, X: FrameOrMatrix, costs: RowCosts | None) -> np.ndarray:
+        scores = model_scores(self.estimator, X, self.method, self.goal.positive)
+        if self.tuning.calibration is None or costs is None:
+            return scores
+        return self.tuning.calibration.savings(scores, costs)
 
 
 def tune(goal: Goal, objective: Objective, held_out: HeldOut | None) -> Tuning:
@@ -82,6 +132,8 @@ def tune(goal: Goal, objective: Objective, held_out: HeldOut | None) -> Tuning:
             "A fit with a fixed threshold holds no rows out. Pass retune an X and y "
             "that the model did not train on."
         )
+    if held_out.costs is not None:
+        return _by_saving(goal, objective, held_out)
     if held_out.margins is not None:
         # Probabilities are the documented units, so keep to them where they will do.
         finer = _search(goal, objective, held_out.on_margins())
@@ -113,6 +165,35 @@ def _search(goal: Goal, objective: Objective, held_out: HeldOut) -> Tuning:
     else:
         by_fold = [_own_choice(goal, objective, fold) for fold in held_out.folds()]
     return Tuning(rule, held_out, value, objectives, np.array(by_fold))
+
+
+def _by_saving(goal: Goal, objective: Objective, held_out: HeldOut) -> Tuning:
+    """Calibrate the scores, and flag the rows that are expected to save the most."""
+    rows, on_margins = held_out.on_margins(), held_out.margins is not None
+    calibrating = None
+    if goal.confidence is None:
+        calibration = Posterior.fit(rows)
+    else:
+        calibrating = calibrating_rows(rows.labels, rows.bundles)
+        calibration = Posterior.fit(rows.part(calibrating))
+        rows = rows.part(~calibrating)
+    rows = calibration.in_savings(rows)
+
+    threshold = least_saving(rows, goal.limits)
+    if threshold is None:
+        raise ValueError(goal.limits.explain_unmet(rows))
+    by_fold = [
+        least_saving(fold, goal.limits) if fold.labels.totals.all() else None
+        for fold in rows.folds()
+    ]
+    return replace(
+        _measure(Threshold(threshold, goal.flagged), objective, rows),
+        held_out=held_out,
+        fold_thresholds=np.array(by_fold, np.float64),
+        on_margins=on_margins,
+        calibration=calibration,
+        calibrating=calibrating,
+    )
 
 
 def _measure(rule: Threshold, objective: Objective, held_out: HeldOut) -> Tuning:

@@ -97,6 +97,8 @@ class Unwrapped:
         """The log-odds of the flagged class from which the tuner flags a row."""
         if self.tuner is None or len(self.model.classes_) > 2:
             return None
+        if self.tuner._fitted.goal.cost_columns:  # the threshold is a saving
+            return None
         threshold = float(self.tuner.threshold_)
         if self.tuner.response_method_ == "predict_proba":
             return float(logit(threshold))

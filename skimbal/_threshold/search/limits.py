@@ -77,7 +77,7 @@ class Limits:
                 "matrix of costs, or fit one class against the rest."
             )
 
-    def check_certifiable(self, n_positives: int, n_rows: int) -> None:
+    def check_certifiable(self, n_positives: int, n_rows: int, aside: str = "") -> None:
         """Require enough distinct rows for a faultless rule to earn the guarantee."""
         evidence = {
             "min_precision": (n_positives, "positives"),
@@ -93,8 +93,8 @@ class Limits:
                 raise ValueError(
                     f"{limit} with confidence={self.confidence} needs at least "
                     f"{needed} held-out {noun}, but there are {available} distinct "
-                    "ones. Add rows, hold more out (such as cv=0.5), or lower the "
-                    "limit's strictness or the confidence."
+                    f"ones{aside}. Add rows, hold more out (such as cv=0.5), or lower "
+                    "the limit's strictness or the confidence."
                 )
 
     def allowed(self, held_out: HeldOut) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""What a rule is judged by: a metric of its counts, or a scorer of its labels."""
+"""What a rule is judged by: a metric of its counts, its rows' costs, or a scorer."""
 
 import sys
 import warnings
@@ -14,7 +14,7 @@ from sklearn.exceptions import UndefinedMetricWarning
 
 from skimbal._core.arrays import Metadata, take, take_metadata
 from skimbal._core.curve import spread
-from skimbal._core.held_out import HeldOut
+from skimbal._core.held_out import HeldOut, RowCosts
 from skimbal._core.metrics import Confusion, Counts, Metric
 
 # Gives the class codes that the i-th of a sequence of rules predicts.
@@ -55,6 +55,36 @@ class CountObjective:
     ) -> np.ndarray:
         """Judge a sequence of rules."""
         return self.metric(counts)
+
+
+@dataclass(frozen=True)
+class RowCostObjective:
+    """The negated mean cost, where the rows bring their own costs."""
+
+    is_exact_along_curve: ClassVar = True
+
+    def of_rule(self, held_out: HeldOut, predicted: np.ndarray) -> float:
+        """Judge one rule by the class codes that it predicts."""
+        is_wrong = predicted != held_out.labels.codes
+        return 0.0 - float(self._stakes(held_out)[is_wrong].sum())
+
+    def of_rules(
+        self, held_out: HeldOut, counts: Counts, predict: Predict
+    ) -> np.ndarray:
+        """Judge the thresholds of the held-out curve."""
+        stakes, n_points = self._stakes(held_out), len(held_out.curve)
+        is_positive = held_out.labels.codes == held_out.positive
+        # Each row is flagged from this point on.
+        first = 1 + np.searchsorted(-held_out.curve.threshold[1:], -held_out.scores)
+        of_alarms = np.bincount(first, stakes * ~is_positive, n_points + 1).cumsum()
+        of_misses = np.bincount(first, stakes * is_positive, n_points + 1)
+        return 0.0 - of_alarms[:-1] - of_misses[::-1].cumsum()[::-1][1:]
+
+    def _stakes(self, held_out: HeldOut) -> np.ndarray:
+        """Return what an error on each row adds to the mean cost."""
+        labels, costs = held_out.labels, cast(RowCosts, held_out.costs)
+        of_error = np.where(labels.codes == held_out.positive, costs.fn, costs.fp)
+        return of_error * labels.row_weights / labels.totals.sum()
 
 
 @dataclass(frozen=True)
@@ -161,4 +191,4 @@ class _Decided(ClassifierMixin, BaseEstimator):
     decision_function = predict_proba
 
 
-Objective = CountObjective | ScorerObjective
+Objective = CountObjective | RowCostObjective | ScorerObjective

@@ -19,12 +19,13 @@ from skimbal._core.metrics import (
 from skimbal._threshold.search.objectives import (
     CountObjective,
     Objective,
+    RowCostObjective,
     ScorerInput,
     ScorerObjective,
 )
 
 Scoring: TypeAlias = str | Callable[..., float]
-Costs: TypeAlias = Mapping[str, float] | ArrayLike
+Costs: TypeAlias = Mapping[str, float | str | ArrayLike] | ArrayLike
 
 
 def objective_of(
@@ -35,6 +36,14 @@ def objective_of(
     scorer_input: ScorerInput,
 ) -> Objective:
     """Judge by counts wherever they suffice, since that is exact and fast."""
+    if costs is not None and cost_columns(costs):
+        if n_classes > 2:
+            raise ValueError(
+                f"Costs by row need two classes, but y has {n_classes}. Use a matrix "
+                "of costs, or fit one class against the rest."
+            )
+        _cost_matrix(costs, n_classes, positive)
+        return RowCostObjective()
     if costs is not None:
         matrix = _cost_matrix(costs, n_classes, positive)
         return CountObjective(partial(negated_mean_cost, matrix))
@@ -49,6 +58,17 @@ def objective_of(
         return CountObjective(partial(POSITIVE_CLASS_METRICS[scoring], k=positive))
     scorer = _scorer(scoring)
     return ScorerObjective(scorer, scorer_input, not declines_weights(scorer, "score"))
+
+
+def cost_columns(costs: Costs | None) -> tuple[str, ...]:
+    """Return the names of the columns of X that hold costs."""
+    values = costs.values() if isinstance(costs, Mapping) else ()
+    return tuple(dict.fromkeys(cost for cost in values if isinstance(cost, str)))
+
+
+def nominal(costs: Mapping[str, float | str | ArrayLike]) -> dict[str, ArrayLike]:
+    """Return the costs of a row that has 1 in any column that they name."""
+    return {error: 1 if isinstance(c, str) else c for error, c in costs.items()}
 
 
 def declines_weights(consumer: object, method: str) -> bool:
@@ -78,9 +98,15 @@ def _scorer(scoring: Scoring) -> Callable[..., float]:
 def _cost_matrix(costs: Costs, n_classes: int, positive: int | None) -> np.ndarray:
     """Return the cost of each true by each predicted class."""
     if isinstance(costs, Mapping) and set(costs) == {"fp", "fn"} and n_classes == 2:
-        for error, cost in costs.items():
+        numbers = nominal(costs)
+        for error, cost in numbers.items():
+            if np.ndim(cost):
+                raise ValueError(
+                    f"costs[{error!r}] must be a number or the name of a column of X, "
+                    "since new rows need costs too. Only tune_threshold takes an array."
+                )
             check_number(f"costs[{error!r}]", cost, "[0, inf)")
-        matrix = np.array([[0, costs["fp"]], [costs["fn"], 0]])
+        matrix = np.array([[0, numbers["fp"]], [numbers["fn"], 0]])
         matrix = matrix if positive == 1 else matrix.T
     else:
         matrix = np.asarray(costs)

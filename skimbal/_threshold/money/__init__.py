@@ -1,0 +1,1 @@
+"""Costs that differ by row: reading them, and deciding by expected saving."""
