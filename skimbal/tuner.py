@@ -62,7 +62,10 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
     costs : dict or array-like of shape (n_classes, n_classes), default=None
         Costs to minimise in place of `scoring`: ``{"fp": 1, "fn": 20}``, or a matrix
         of true by predicted class in the order of `classes_`. As a score, it is the
-        negated mean cost.
+        negated mean cost. With two classes, either cost may name a column of X, as in
+        ``{"fp": 4, "fn": "amount"}``, and each row is flagged by its own expected
+        saving (see Notes). The column may hold text such as "$1,234.50", but nothing
+        missing, negative or infinite. The estimator still gets all of X.
     min_precision : float, default=None
         The least share of flagged rows that are positive.
     min_recall : float, default=None
@@ -75,7 +78,8 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         The probability that all the limits hold on new data from the same source.
         Without it they hold on the held-out rows, and on new data about half the time.
         It needs one split or a frozen estimator, and no weights or groups. Copies of a
-        row count once, so the guarantee is about distinct rows.
+        row count once, so the guarantee is about distinct rows. With costs by row, a
+        third of the held-out rows calibrate, and only the rest are evidence.
     cv : "auto", int, float, splitter or list of splits, default="auto"
         An integer is that many shuffled stratified folds, and a fraction is one split
         that holds that share out. "auto" is 0.3 with `confidence`, else 5, or as few
@@ -113,16 +117,20 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         `response_method_` says. For ``classes_[0]``, the margin is the negated
         ``decision_function``; from ``predict_log_proba``, it is the log-odds. With more
         than two classes, the offset taken from each class's log-probability or margin.
+        With costs by row, the least expected saving that is flagged: zero unless a
+        limit moves it.
     best_score_ : float or None
-        The objective at `threshold_` on the held-out rows; None if there are none.
+        The objective at `threshold_` on the held-out rows; None if there are none,
+        or after `retune` without labels.
     fold_thresholds_ : ndarray of shape (n_splits,) or (n_splits, n_classes), or None
         What each fold alone would choose; NaN where it lacks a class or cannot meet
-        the limits. None for a fixed threshold.
+        the limits. None for a fixed threshold, or after `retune` without labels.
     curve_ : dict of ndarray of shape (n_thresholds,), or None
         The held-out ``tp``, ``fp``, ``fn``, ``tn``, ``precision``, ``recall``,
         ``fpr``, ``alert_rate`` and ``score`` at each ``threshold``. The first flags
-        nothing; the rest are the distinct scores, falling. None without held-out rows
-        or with more than two classes.
+        nothing; the rest are the distinct scores, falling. None without held-out rows,
+        with more than two classes, or after `retune` without labels. With costs by
+        row, the thresholds are expected savings.
     n_features_in_ : int
         The number of features, where `estimator_` has it.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -137,6 +145,13 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
     Each fold's scores are carried into the units of `estimator_` before they are
     pooled. The threshold is taken at the peak of the smoothed curve, which does better
     on new data than its highest point, and lies midway between two scores.
+
+    With costs by row, a monotone spline of the held-out scores gives each row's
+    probability ``p``, whatever the estimator's units or class weights. The row's
+    expected saving is ``p * fn - (1 - p) * fp``, and it is flagged if that is above
+    zero. Limits move that threshold no further than they must, so a budget goes to the
+    largest savings and is never filled at a loss. ``p`` rests on the score alone: if
+    the amount bears on the risk, let the estimator see it.
 
     Examples
     --------
@@ -294,10 +309,16 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features), default=None
-            Rows that `estimator_` did not train on. By default the held-out scores
-            from `fit` are used again, and a custom scorer gets no X or metadata.
+            Rows that `estimator_` did not train on. By default the scores that last
+            tuned the rule are used again, and a custom scorer gets no X or metadata.
+            `costs` may then name only columns that were read for those rows.
         y : array-like of shape (n_samples,), default=None
-            Their labels.
+            Their labels. Without them, the threshold is reset to flag as many of X as
+            `max_alert_rate` allows and never more: rows that tie are flagged together
+            or not at all. That goal may have `confidence` and costs by row, which keep
+            their calibration, but no other limit, scoring or costs. The copy has no
+            `best_score_`, `curve_` or `fold_thresholds_`, and until it is given labels
+            its own `retune` takes only such goals.
         sample_weight : array-like of shape (n_samples,), default=None
             Their weights.
         groups : array-like of shape (n_samples,), default=None
@@ -341,14 +362,15 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         -------
         ndarray of shape (n_samples,) or (n_samples, n_classes)
             The estimator's scores less `threshold_`. With two classes, above zero
-            means ``classes_[1]``, whichever class is positive.
+            means ``classes_[1]``, whichever class is positive. With costs by row, the
+            scores are expected savings.
         """
         fitted = self._fitted
         return fitted.tuning.rule.margins(fitted.scores(X))
 
     @available_if(_estimator_has("predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Return the estimator's probabilities, which the threshold does not change.
+        """Return the estimator's probabilities, which no threshold or costs change.
 
         Parameters
         ----------
@@ -401,7 +423,8 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         Returns
         -------
         float
-            The value of `scoring` for `pos_label_`, or the negated mean cost.
+            The value of `scoring` for `pos_label_`, or the negated mean cost, with any
+            costs by row read from X.
         """
         goal, rule = self._fitted.goal, self._fitted.tuning.rule
         labels = Labels.read(y, sample_weight, goal.classes)

@@ -1,5 +1,8 @@
 """The tuner's search, on scores that are already at hand."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch, check_array
@@ -10,7 +13,10 @@ from skimbal._core.held_out import HeldOut
 from skimbal._core.labels import Labels, positive_class
 from skimbal._core.scores import finite_scores, log_probabilities
 from skimbal._threshold.goal import Goal
-from skimbal._threshold.search.scoring import Costs, Scoring
+from skimbal._threshold.money.amounts import CostColumns
+from skimbal._threshold.money.posterior import Posterior
+from skimbal._threshold.rule import Rule
+from skimbal._threshold.search.scoring import Costs, Scoring, cost_columns
 from skimbal._threshold.tuning import tune
 
 
@@ -44,7 +50,9 @@ def tune_threshold(
     scoring : str or callable, default="auto"
         The label metric to maximise. A scorer is called with ``X=None``.
     costs : dict or array-like of shape (n_classes, n_classes), default=None
-        Costs to minimise in place of `scoring`, such as ``{"fp": 1, "fn": 20}``.
+        Costs to minimise in place of `scoring`, such as ``{"fp": 1, "fn": 20}``. Either
+        may be an array of shape (n_samples,), as in ``{"fp": 4, "fn": amounts}``. The
+        scores are then calibrated, and the threshold and curve are in expected saving.
     min_precision : float, default=None
         The least share of flagged rows that are positive.
     min_recall : float, default=None
@@ -66,6 +74,9 @@ def tune_threshold(
     :class:`~sklearn.utils.Bunch`
         With ``threshold``, ``score``, ``curve`` and ``pos_label``, which are
         ``threshold_``, ``best_score_``, ``curve_`` and ``pos_label_`` of the tuner.
+        For new rows, ``predict(y_score)`` gives labels and ``decision_function`` what
+        the tuner's would. Where costs were arrays, both take the new rows' own by
+        name, as in ``predict(y_score, fn=amounts)``.
 
     Examples
     --------
@@ -75,7 +86,17 @@ def tune_threshold(
     >>> result = tune_threshold(y_true, y_score, min_recall=0.9)
     >>> result.threshold, result.score
     (35.0, 0.75)
+
+    At equal scores, only the larger amount is worth an alert that may waste 4:
+
+    >>> amounts = [15, 80, 20, 300, 45, 60, 25]
+    >>> result = tune_threshold(y_true, y_score, costs={"fp": 4, "fn": amounts})
+    >>> result.predict([30, 30], fn=[2, 500]).tolist()
+    [0, 1]
     """
+    arrays = _arrays_in(costs)
+    if isinstance(costs, Mapping):  # each array acts as a column, named as its error
+        costs = {**costs, **{error: error for error in arrays}}
     options = {
         "scoring": scoring,
         "costs": costs,
@@ -93,15 +114,65 @@ def tune_threshold(
 
     scores = _check_scores(y_score, len(labels.classes), goal.positive)
     held_out = HeldOut.whole(labels, scores, goal.positive)
+    columns = CostColumns().read_arrays(arrays, len(labels))
+    held_out = replace(held_out, costs=goal.row_costs(columns))
     if goal.positive is not None:
         held_out.check_direction()
     tuning = tune(goal, objective, held_out)
+    rule = _LoggedRule(goal, tuning.rule, tuning.calibration, columns.without_amounts())
     return Bunch(
         threshold=tuning.rule.value,
         score=tuning.objective,
         curve=tuning.curve,
         pos_label=goal.pos_label,
+        predict=rule.predict,
+        decision_function=rule.decision_function,
     )
+
+
+@dataclass(frozen=True, repr=False)
+class _LoggedRule:
+    """Decides new rows from their scores and, if costs are by row, their costs."""
+
+    goal: Goal
+    rule: Rule
+    calibration: Posterior | None
+    columns: CostColumns
+
+    def __repr__(self) -> str:
+        return "the tuned rule"
+
+    def predict(self, y_score: ArrayLike, **costs: ArrayLike) -> np.ndarray:
+        """Return each row's label. Pass `fp` or `fn` if it was an array in tuning."""
+        return self.goal.classes.take(self.rule.decide(self._scores(y_score, costs)))
+
+    def decision_function(self, y_score: ArrayLike, **costs: ArrayLike) -> np.ndarray:
+        """Return scores less the threshold: above zero for the second of two labels."""
+        return self.rule.margins(self._scores(y_score, costs))
+
+    def _scores(self, y_score: ArrayLike, costs: Mapping[str, ArrayLike]) -> np.ndarray:
+        goal = self.goal
+        if set(costs) != set(goal.cost_columns):
+            raise ValueError(
+                f"Pass the new rows' costs for just those that were arrays in tuning, "
+                f"{list(goal.cost_columns)}, by name; got {list(costs)}."
+            )
+        scores = _check_scores(y_score, len(goal.classes), goal.positive)
+        of_rows = goal.row_costs(self.columns.read_arrays(costs, len(scores)))
+        if self.calibration is None or of_rows is None:
+            return scores
+        return self.calibration.savings(scores, of_rows)
+
+
+def _arrays_in(costs: Costs | None) -> dict[str, ArrayLike]:
+    """Return the costs that have a value a row."""
+    if names := cost_columns(costs):
+        raise ValueError(
+            f"costs names the column {names[0]!r}, but tune_threshold has no X. Pass "
+            "the column itself, as an array."
+        )
+    given = costs.items() if isinstance(costs, Mapping) else ()
+    return {error: cost for error, cost in given if np.ndim(cost)}
 
 
 def _check_scores(

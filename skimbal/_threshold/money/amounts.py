@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from skimbal._core.arrays import take
 from skimbal._core.held_out import RowCosts
@@ -33,12 +35,17 @@ class CostColumns:
 
     def read(self, X: FrameOrMatrix, names: tuple[str, ...]) -> Self:
         """Take the amounts of new rows. A column is read as it was the first time."""
-        columns = {known.name: replace(known, amounts=None) for known in self.each}
-        for name in names:
-            column = named_column(X, name, "costs")
-            kind = columns[name].kind if name in columns else kind_of(column)
-            columns[name] = CostColumn(name, kind, read_amounts(column, kind))
-        return type(self)(tuple(columns.values()))
+        return self._read({name: named_column(X, name, "costs") for name in names})
+
+    def read_arrays(self, arrays: Mapping[str, ArrayLike], n_rows: int) -> Self:
+        """Do the same for costs that come on their own, with no X."""
+        return self._read(
+            {name: _Given.of(name, a, n_rows) for name, a in arrays.items()}
+        )
+
+    def without_amounts(self) -> Self:
+        """Keep only how each column is written."""
+        return type(self)(tuple(replace(known, amounts=None) for known in self.each))
 
     def __getitem__(self, rows: np.ndarray | None) -> Self:
         each = (replace(c, amounts=take(c.amounts, rows)) for c in self.each)
@@ -48,6 +55,13 @@ class CostColumns:
         """Put each row's amount in place of the names in `costs`."""
         fp, fn = (self._amounts(costs[error]) for error in ("fp", "fn"))
         return RowCosts.of(fp, fn)
+
+    def _read(self, given: Mapping[str, Column]) -> Self:
+        columns = {known.name: known for known in self.without_amounts().each}
+        for name, column in given.items():
+            kind = columns[name].kind if name in columns else _kind_of(column)
+            columns[name] = CostColumn(name, kind, _read_amounts(column, kind))
+        return type(self)(tuple(columns.values()))
 
     def _amounts(self, cost: float | str) -> np.ndarray | float:
         if not isinstance(cost, str):
@@ -62,12 +76,33 @@ class CostColumns:
         )
 
 
-def kind_of(column: Column) -> Number:
+class _Given(Column):
+    """Costs that were passed as an array."""
+
+    @cached_property
+    def array(self) -> np.ndarray | None:
+        cells = np.asarray(self.source)
+        return cells.astype(np.float64) if cells.dtype.kind in "biuf" else None
+
+    @classmethod
+    def of(cls, name: str, costs: ArrayLike, n_rows: int) -> Self:
+        if np.shape(costs) != (n_rows,):
+            raise ValueError(
+                f"The array for {name!r} has shape {np.shape(costs)}; expected one "
+                f"cost a row, ({n_rows},)."
+            )
+        return cls(name, np.asarray(costs, object).tolist())
+
+    def error(self, problem: str) -> ValueError:
+        return ValueError(f"The array for {self.name!r} {problem}")
+
+
+def _kind_of(column: Column) -> Number:
     """Learn how a column writes its numbers. If it has none, reading will say so."""
     return Number.recognise(column) or Number()
 
 
-def read_amounts(column: Column, kind: Number) -> np.ndarray:
+def _read_amounts(column: Column, kind: Number) -> np.ndarray:
     """Return a new array of the costs in a column, all finite and none negative."""
     amounts = np.array(kind.read(column), np.float64)
     faults = {
