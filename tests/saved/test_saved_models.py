@@ -48,6 +48,8 @@ def cases():
     )
     is_risky = (row**2 % 61 < 4) | (paid.hour == 3) | (row % 31 == 0)
     costs = {"fp": 1, "fn": 6}
+    priced = pd.DataFrame({"a": X[:, 0], "b": X[:, 2], "amount": row[:300] * 37 % 53})
+    by_row = {"costs": {"fp": 4, "fn": "amount"}, "max_alert_rate": 0.1}
     return {
         "focal": (FocalMLPClassifier(**small), frame, two),
         "weighted": (WeightedMLPClassifier(prior_correction=True, **small), X, three),
@@ -64,6 +66,8 @@ def cases():
         ),
         "tuner_costs": (ThresholdTuner(FisherDiscriminant(), costs=costs), X, two),
         "tuner_offsets": (ThresholdTuner(FisherDiscriminant()), X, three),
+        "tuner_by_row": (ThresholdTuner(FisherDiscriminant(), **by_row), priced, two),
+        "tuner_budget": (ThresholdTuner(FisherDiscriminant(), **by_row), priced, two),
     }
 
 
@@ -75,7 +79,7 @@ def fixture(version, name):
     return ChainMap(*files)[name]
 
 
-FIRST_FORMATS = {"raw": 3, "wide_fisher": 3}
+FIRST_FORMATS = {"raw": 3, "wide_fisher": 3, "tuner_by_row": 4, "tuner_budget": 4}
 SAVED = [
     (version, name)
     for name in cases()
@@ -88,6 +92,8 @@ def outputs(name, model, X, y):
     results = [model.decision_function(X), model.predict_proba(X)]
     if name == "tuner":
         results.append(model.retune(min_recall=1).decision_function(X))
+    elif name == "tuner_budget":
+        results.append(model.retune(max_alert_rate=0.05).decision_function(X))
     elif name.startswith("tuner"):
         results += [np.ravel(model.score(X, y)), model.retune().fold_thresholds_]
     elif name.startswith(("fisher", "streamed")):
@@ -147,6 +153,8 @@ if __name__ == "__main__":
             model.partial_fit(X, y, classes=np.unique(y))
         else:
             model.fit(X, y)
+        if name == "tuner_budget":
+            model = model.retune(X[::2])
         fixtures[name] = pickle.dumps(model), outputs(name, model, X, y)
     with (FOLDER / f"format_{saving.FORMAT_VERSION}.pkl").open("xb") as file:
         pickle.dump(fixtures, file)
