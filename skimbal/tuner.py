@@ -318,7 +318,7 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
             or not at all. That goal may have `confidence` and costs by row, which keep
             their calibration, but no other limit, scoring or costs. The copy has no
             `best_score_`, `curve_` or `fold_thresholds_`, and until it is given labels
-            its own `retune` takes only such goals.
+            its own `retune` takes only such goals, or a fixed `threshold`.
         sample_weight : array-like of shape (n_samples,), default=None
             Their weights.
         groups : array-like of shape (n_samples,), default=None

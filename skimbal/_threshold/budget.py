@@ -44,6 +44,11 @@ def reset_budget(goal: Goal, before: Tuning, rows: HeldOut) -> Tuning:
     calibration, on_margins = None, False
     if goal.cost_columns:
         calibration, on_margins = _calibration(before)
+        if on_margins and rows.margins is None:
+            raise ValueError(
+                "The estimator's margins were calibrated, but those of these rows are "
+                "not all finite. Check X, or fit with response_method='predict_proba'."
+            )
     elif rows.margins is not None:
         on_margins = rows.margins.cuts_a_tie(_fill(goal, rows.on_margins()))
 

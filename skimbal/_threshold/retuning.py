@@ -40,7 +40,9 @@ def retune(
                 "To retune on new rows, pass both X and y or, to reset only "
                 "max_alert_rate, X alone."
             )
-        if unlabelled is not None:
+        if unlabelled is not None and goal.fixed_threshold is not None:
+            unlabelled, columns = None, columns.without_amounts()
+        elif unlabelled is not None:
             check_needs_no_labels(
                 goal,
                 "pass both X and y, or retune the tuner that this one was copied from: "

@@ -71,6 +71,7 @@ def test_a_later_retune_keeps_to_the_unlabelled_rows(data):
     assert reset.retune(max_alert_rate=0.2).predict(TODAY).sum() == 100
     with pytest.raises(ValueError, match="last tuned on rows without labels"):
         reset.retune(min_recall=0.5)
+    assert reset.retune(threshold=0.3, max_alert_rate=None).threshold_ == 0.3
     assert reset.retune(*data).best_score_ == tuner.retune(*data).best_score_
 
 
