@@ -4,6 +4,20 @@ from numpy.typing import ArrayLike
 
 from skimbal._core.labels import Labels
 from skimbal._table.forms import FrameOrMatrix
+from skimbal._threshold.report.by_segment import describe_segments
+from skimbal._threshold.report.intervals import Share
+from skimbal._threshold.report.outcomes import Outcomes
+from skimbal._threshold.report.segments import Segments
+from skimbal._threshold.report.verdict import Verdict, rate_of
+from skimbal._threshold.report.wording import (
+    RATE_NAMES,
+    describe_results,
+    describe_rule,
+    describe_sample,
+    percent,
+    reported,
+)
+from skimbal._threshold.search.limits import Limit
 from skimbal._threshold.tuning import TunedModel
 
 
@@ -15,4 +29,27 @@ def audit(
     groups: ArrayLike | None,
 ) -> str:
     """Say how the rule does on these rows."""
-    raise NotImplementedError
+    segments = None if by is None else Segments.read(by, X, len(labels))
+    goal, rows = model.goal, model.evidence_on(X, labels, groups)
+    outcomes = Outcomes.of(goal, rows, model.tuning.rule.decide(rows.scores))
+    lines = describe_rule(model) + describe_results(goal, rows, outcomes, "new")
+    lines += [
+        _describe_limit(limit, outcomes.share(rate_of(limit), code))
+        for limit in goal.limits.each
+        for code in reported(goal)
+    ]
+    if segments is not None:
+        lines += describe_segments(goal, outcomes, segments)
+    return "\n".join([*lines, *describe_sample(outcomes), "Ranges are 95% intervals."])
+
+
+def _describe_limit(limit: Limit, share: Share) -> str:
+    verdict = Verdict.of(limit, share)
+    if verdict is Verdict.UNKNOWN:
+        rate = RATE_NAMES[rate_of(limit)].lower()
+        return f"{limit} cannot be checked, since these rows give no {rate}."
+    measured = f"{limit} on these rows, at {percent(share.value)}"
+    if verdict is Verdict.MET:
+        return f"It meets {measured}."
+    how_far = "within" if verdict is Verdict.NEAR else "beyond"
+    return f"It misses {measured}, which is {how_far} what chance explains."

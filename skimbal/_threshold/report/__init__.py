@@ -1,0 +1,1 @@
+"""Measuring a rule on labelled rows, and putting the results into words."""

@@ -1,0 +1,125 @@
+"""From the user's `by` to a few named sets of rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+from numbers import Real
+from typing import Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from narwhals.stable.v2.dependencies import is_into_series, is_pandas_series
+from numpy.typing import ArrayLike
+
+from skimbal._table.category import Category, seldom_repeats
+from skimbal._table.cells import Column
+from skimbal._table.forms import FrameOrMatrix, named_column
+from skimbal._table.scalars import as_text, plain, seconds
+
+MAX_SEGMENTS = 30
+N_BANDS = 5
+
+
+@dataclass(frozen=True)
+class Segments:
+    """Names, and each row's position among them, which is NaN if it has no value."""
+
+    title: str
+    names: list[str]
+    codes: np.ndarray
+
+    @classmethod
+    def read(cls, by: str | ArrayLike, X: FrameOrMatrix, n_rows: int) -> Self:
+        """Take a segment for each value or, if those are many, bands or the largest."""
+        column = named_column(X, by, "by") if isinstance(by, str) else _own(by, n_rows)
+        cells = column.distinct.values
+        are_quantities = not column.has_category_type and all(
+            isinstance(cell, Real | Decimal | date) for cell in cells
+        )
+        if are_quantities and len(cells) > MAX_SEGMENTS:
+            return cls._bands(column)
+        levels = cls._levels(column)
+        if len(levels.names) <= MAX_SEGMENTS:
+            return levels
+        if seldom_repeats(column):
+            raise ValueError(
+                f"by has {len(levels.names):,} different values in {n_rows:,} rows, "
+                "so most segments are too small to measure. Merge them into fewer, or "
+                "pass numbers or dates, which are cut into bands."
+            )
+        return levels._largest()
+
+    def __iter__(self) -> Iterator[tuple[str, np.ndarray]]:
+        """Yield each segment's name and rows."""
+        for code, name in enumerate(self.names):
+            yield name, np.flatnonzero(self.codes == code)
+        yield "(missing)", np.flatnonzero(np.isnan(self.codes))
+
+    @classmethod
+    def _levels(cls, column: Column) -> Self:
+        """Read the values as categories are read, in the order of any numbers."""
+        cells, category = column.distinct.values, Category.learn(column)
+        places = {as_text(cell): plain(cell) for cell in cells}
+        if all(isinstance(places.get(level), float) for level in category.levels):
+            category = Category(tuple(sorted(category.levels, key=places.__getitem__)))
+        return cls(str(column.name), list(category.levels), category.read(column))
+
+    @classmethod
+    def _bands(cls, column: Column) -> Self:
+        """Cut numbers or dates into bands of about equally many rows."""
+        distinct = column.distinct
+        values = np.array([_quantity(cell) for cell in distinct.values])
+        cuts = np.quantile(
+            values,
+            np.arange(1, N_BANDS) / N_BANDS,
+            weights=distinct.counts,
+            method="inverted_cdf",
+        )
+        bands = np.unique(cuts.searchsorted(values), return_inverse=True)[1]
+        names = []
+        for band in range(bands.max() + 1):
+            own = np.flatnonzero(bands == band)
+            ends = own[values[own].argmin()], own[values[own].argmax()]
+            written = (_written(distinct.values[end]) for end in ends)
+            names.append(" to ".join(dict.fromkeys(written)))
+        return cls(str(column.name), names, distinct.spread(bands))
+
+    def _largest(self) -> Self:
+        """Keep the segments with the most rows, and merge the rest."""
+        has_value = ~np.isnan(self.codes)
+        old = self.codes[has_value].astype(np.intp)
+        kept = np.sort(np.argsort(-np.bincount(old), stable=True)[: MAX_SEGMENTS - 1])
+        new, codes = np.full(len(self.names), len(kept)), self.codes.copy()
+        new[kept] = np.arange(len(kept))
+        codes[has_value] = new[old]
+        others = f"({len(self.names) - len(kept):,} others)"
+        return type(self)(self.title, [*(self.names[i] for i in kept), others], codes)
+
+
+def _own(by: ArrayLike, n_rows: int) -> Column:
+    """Return the segments that the user gives apart from X."""
+    if (shape := np.shape(by)) != (n_rows,):
+        raise ValueError(
+            f"by must be one column's name, or a value for each of the {n_rows} rows; "
+            f"got {type(by).__name__} of shape {shape}. To cross two columns, join "
+            "their values into one."
+        )
+    name = getattr(by, "name", None) or "Segment"
+    if is_pandas_series(by):
+        return Column(name, by)
+    if is_into_series(by):
+        return Column(name, nw.from_native(by, series_only=True))
+    if isinstance(by, np.ndarray) and by.dtype.kind in "mM":
+        by = by.astype(f"{by.dtype.kind}8[us]")  # finer ones are listed as integers
+    return Column(name, np.asarray(by, object).tolist())
+
+
+def _quantity(cell: object) -> float:
+    value = plain(cell)
+    return seconds(value) if isinstance(value, date) else float(value)
+
+
+def _written(cell: object) -> str:
+    is_fraction = isinstance(cell, float) and not cell.is_integer()
+    return f"{cell:.7g}" if is_fraction else as_text(cell)
