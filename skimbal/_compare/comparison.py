@@ -1,6 +1,8 @@
 """The table of results, as text, HTML or a data frame."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from html import escape
 from typing import Literal
 
@@ -8,7 +10,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.stable.v2.typing import IntoDataFrame
 
+from skimbal._compare.judge import Judge, LimitResult
+from skimbal._compare.trial import Trial
 from skimbal._core.arrays import Label
+from skimbal._threshold.report.wording import aligned, amount, objective_name
 
 HEADINGS = {
     "average_precision": "Avg precision",
@@ -20,6 +25,8 @@ HEADINGS = {
     "brier": "Brier",
     "fit_time": "Fit, s",
 }
+# A goal's own columns take the place of the others in the printed table.
+_BESIDE_A_GOAL = ("average_precision", "precision", "recall", "fit_time")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -29,13 +36,22 @@ class Comparison:
     Parameters
     ----------
     scores : dict of dict of ndarray of shape (n_folds,)
-        Each fold's result, by strategy and then by metric.
+        Each fold's result, by strategy and then by metric. With a goal, the best
+        strategy comes first, and "objective" is what a tuner's ``score`` would give.
     pos_label : label or None
         The class that was scored, or None for macro averages over three or more.
+    objective : str or None, default=None
+        What the strategies are ranked by: "cost", a metric's name or "scorer". None if
+        no goal was given.
+    limits : dict of dict, default={}
+        By strategy and then by limit, such as "min_recall": the ``rate`` over all the
+        test rows, the ``verdict`` on it, and ``folds_met``, with a value for each fold.
     """
 
     scores: dict[str, dict[str, np.ndarray]]
     pos_label: Label | None
+    objective: str | None = None
+    limits: dict[str, dict[str, LimitResult]] = field(default_factory=dict)
 
     def to_frame(
         self, backend: Literal["pandas", "polars", "pyarrow"] = "pandas"
@@ -52,20 +68,23 @@ class Comparison:
         data frame
             A row for each strategy, with the columns "strategy" and, for each metric,
             its mean and its standard deviation over the folds, as "f1" and "f1_std".
+            A goal adds "objective" and, for each limit, its verdict and its rate, as
+            "min_recall" and "min_recall_rate".
         """
         columns: dict[str, list[str] | list[float]] = {"strategy": list(self.scores)}
-        for metric in HEADINGS:
+        for metric in self._first:
             folds = np.array([row[metric] for row in self.scores.values()])
             columns[metric] = folds.mean(axis=1).tolist()
             columns[f"{metric}_std"] = folds.std(axis=1).tolist()
+        for name in self._first_limits:
+            results = [row[name] for row in self.limits.values()]
+            columns[name] = [result.verdict for result in results]
+            columns[f"{name}_rate"] = [result.rate for result in results]
         frame = nw.from_dict(columns, backend=backend)
         return frame.to_native()
 
     def __repr__(self) -> str:
-        rows = self._cells()
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        return "\n".join([self._caption(), *lines])
+        return "\n".join([self._caption(), *aligned(self._cells())])
 
     def _repr_html_(self) -> str:
         html = [f"<table><caption>{escape(self._caption())}</caption>"]
@@ -74,15 +93,82 @@ class Comparison:
             html += ["<tr>", *(f"<{tag}>{escape(c)}</{tag}>" for c in row), "</tr>"]
         return "".join([*html, "</table>"])
 
+    @property
+    def _first(self) -> dict[str, np.ndarray]:
+        return next(iter(self.scores.values()))
+
+    @property
+    def _first_limits(self) -> dict[str, LimitResult]:
+        return next(iter(self.limits.values()), {})
+
     def _caption(self) -> str:
-        n_folds = len(next(iter(self.scores.values()))["f1"])
+        n_folds = len(self._first["f1"])
         of = "macro averages" if self.pos_label is None else f"class {self.pos_label!r}"
-        return f"Mean ± standard deviation over {n_folds} folds, for {of}"
+        caption = f"Mean ± standard deviation over {n_folds} folds, for {of}"
+        if self._first_limits:
+            return f"{caption}. Best {self.objective} within the limits first"
+        if self.objective is not None:
+            caption += f". Best {self.objective} first"
+        if unmet := [n for n, row in self.scores.items() if np.isnan(row["f1"]).any()]:
+            caption += f". Own limits out of reach for {', '.join(unmet)}"
+        return caption
 
     def _cells(self) -> list[list[str]]:
-        rows = [["Strategy", *HEADINGS.values()]]
-        for name, row in self.scores.items():
-            pairs = [(row[metric].mean(), row[metric].std()) for metric in HEADINGS]
-            cells = ["-" if np.isnan(m) else f"{m:.3f}±{s:.3f}" for m, s in pairs]
-            rows.append([name, *cells])
-        return rows
+        columns = {"Strategy": list(self.scores)}
+        if self.objective == "cost":
+            columns["Cost a row"] = [
+                _cost(-row["objective"]) for row in self.scores.values()
+            ]
+        elif self.objective is not None:
+            heading = HEADINGS.get(self.objective, self.objective)
+            columns[heading] = self._means("objective")
+        for name, result in self._first_limits.items():
+            cells = [_verdict(row[name]) for row in self.limits.values()]
+            columns[f"{name}={result.limit}"] = cells
+        for metric in HEADINGS if self.objective is None else _BESIDE_A_GOAL:
+            if f"min_{metric}" not in self._first_limits:
+                columns.setdefault(HEADINGS[metric], self._means(metric))
+        return [list(columns), *map(list, zip(*columns.values(), strict=True))]
+
+    def _means(self, metric: str) -> list[str]:
+        folds = (row[metric] for row in self.scores.values())
+        return [
+            "-" if np.isnan(f).any() else f"{f.mean():.3f}±{f.std():.3f}" for f in folds
+        ]
+
+
+def tabulate(
+    trials: Iterable[Trial], pos_label: Label | None, judge: Judge | None
+) -> Comparison:
+    """Gather each strategy's folds and, if there is a goal, put the best first."""
+    by_strategy = defaultdict(list)
+    for trial in trials:
+        by_strategy[trial.strategy].append(trial)
+    metrics = [*HEADINGS] if judge is None else ["objective", *HEADINGS]
+    scores = {
+        strategy: {name: np.array([getattr(t, name) for t in own]) for name in metrics}
+        for strategy, own in by_strategy.items()
+    }
+    if judge is None:
+        return Comparison(scores, pos_label)
+    folds = {name: [t.attainment for t in own] for name, own in by_strategy.items()}
+    ranked = sorted(folds, key=lambda name: judge.rank(folds[name]))
+    return Comparison(
+        {name: scores[name] for name in ranked},
+        pos_label,
+        objective_name(judge.goal),
+        {name: judge.limits(folds[name]) for name in ranked},
+    )
+
+
+def _cost(folds: np.ndarray) -> str:
+    if np.isnan(folds).any():
+        return "-"
+    return f"{amount(folds.mean())}±{amount(folds.std())}"
+
+
+def _verdict(result: LimitResult) -> str:
+    if np.isnan(result.rate):
+        return result.verdict
+    in_folds = f"{result.folds_met.sum()}/{len(result.folds_met)}"
+    return f"{result.rate:#.3g} {result.verdict} ({in_folds} met)"

@@ -1,7 +1,6 @@
 """Cross-validating several strategies on the same folds."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from itertools import chain
 from numbers import Integral
 from typing import Any
@@ -12,9 +11,10 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import check_random_state, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
-from skimbal._compare.comparison import HEADINGS, Comparison
+from skimbal._compare.comparison import Comparison, tabulate
+from skimbal._compare.judge import Judge
 from skimbal._compare.strategies import default_strategies
-from skimbal._compare.trial import Task, Trial
+from skimbal._compare.trial import Task
 from skimbal._core.arrays import Label, Seed
 from skimbal._core.bundles import Bundles
 from skimbal._core.checks import check_choice
@@ -22,6 +22,8 @@ from skimbal._core.labels import Labels, positive_class
 from skimbal._core.progress import ProgressBar
 from skimbal._core.scores import response_method_of
 from skimbal._core.splits import RowPairs, Split, Splitter, draw_splits
+from skimbal._threshold.goal import Goal
+from skimbal._threshold.search.scoring import Costs, Scoring
 from skimbal.tuner import ThresholdTuner
 
 
@@ -30,6 +32,13 @@ def compare(
     y: ArrayLike,
     estimators: Mapping[str, BaseEstimator] | None = None,
     *,
+    scoring: Scoring = "auto",
+    costs: Costs | None = None,
+    min_precision: float | None = None,
+    min_recall: float | None = None,
+    max_fpr: float | None = None,
+    max_alert_rate: float | None = None,
+    confidence: float | None = None,
     tune: bool = True,
     cv: int | Splitter | RowPairs | None = 3,
     groups: ArrayLike | None = None,
@@ -39,6 +48,9 @@ def compare(
     verbose: bool = False,
 ) -> Comparison:
     """Cross-validate strategies for a rare class on the same folds.
+
+    Given a goal, which :class:`ThresholdTuner` describes in full, the strategies are
+    tuned for it and ranked by it: first those that keep its limits on the test rows.
 
     Parameters
     ----------
@@ -50,9 +62,24 @@ def compare(
         The strategies. By default: unweighted, weighted and focal networks, SMOTE
         before the unweighted network, a balanced random forest, Fisher's discriminant
         and a perceptron.
+    scoring : str or callable, default="auto"
+        The label metric to maximise. A scorer gets X, but no metadata.
+    costs : dict or array-like of shape (n_classes, n_classes), default=None
+        Costs to minimise in place of `scoring`, such as ``{"fp": 4, "fn": "amount"}``.
+    min_precision : float, default=None
+        The least share of flagged rows that are positive.
+    min_recall : float, default=None
+        The least share of positives that are flagged.
+    max_fpr : float, default=None
+        The greatest share of negatives that are flagged.
+    max_alert_rate : float, default=None
+        The greatest share of all rows that are flagged.
+    confidence : float, default=None
+        The probability that a tuned strategy meets the limits on new data.
     tune : bool, default=True
-        Whether to also score each strategy with its threshold tuned for F1, within
-        the training rows. A :class:`ThresholdTuner` is only scored as it is.
+        Whether to also score each strategy with its threshold tuned within the
+        training rows, for the goal or else for F1. A :class:`ThresholdTuner` is only
+        scored as it is.
     cv : int, splitter or iterable of splits, default=3
         An integer means that many shuffled, stratified folds, which keep copies of a
         row together.
@@ -73,7 +100,9 @@ def compare(
     Comparison
         It prints as a table and converts by ``to_frame()``. Its ``scores`` holds each
         fold's "average_precision", "roc_auc", "f1", "precision", "recall", "g_mean",
-        "brier" and "fit_time", by strategy.
+        "brier" and "fit_time", by strategy. A goal adds "objective" there, and fills
+        ``limits``. In a fold where no threshold meets them, a tuned strategy's metrics
+        of labels are NaN.
 
     Examples
     --------
@@ -91,7 +120,19 @@ def compare(
     X, _, groups = indexable(X, labels.codes, groups)
     positive = positive_class(labels, pos_label)
     pos_label = None if positive is None else labels.classes.tolist()[positive]
+    options = {
+        "scoring": scoring,
+        "costs": costs,
+        "min_precision": min_precision,
+        "min_recall": min_recall,
+        "max_fpr": max_fpr,
+        "max_alert_rate": max_alert_rate,
+        "confidence": confidence,
+    }
+    goal = Goal.of(options, labels.classes, positive)
     bundles = Bundles.find(X, labels, groups)
+    has_goal = scoring != "auto" or costs is not None or goal.limits
+    judge = Judge.of(goal, X, labels, bundles) if has_goal else None
     splits = draw_splits(
         5 if cv is None else cv, X, labels, groups, bundles, random_state
     )
@@ -104,14 +145,15 @@ def compare(
     _check_estimators(estimators)
 
     tuner = ThresholdTuner(None, pos_label=pos_label, random_state=seed)
-    task = Task(X, labels, groups, positive, tuner if tune else None)
+    tuner.set_params(**options)
+    task = Task(X, labels, groups, positive, tuner if tune else None, judge)
     runs = Parallel(n_jobs, return_as="generator")(
         delayed(task.run)(name, model, split)
         for name, model in estimators.items()
         for split in splits
     )
     bar = ProgressBar(runs, "Folds", len(estimators) * len(splits), disable=not verbose)
-    return Comparison(_by_strategy(chain.from_iterable(bar)), pos_label)
+    return tabulate(chain.from_iterable(bar), pos_label, judge)
 
 
 def _one_seed(random_state: Seed) -> int:
@@ -119,16 +161,6 @@ def _one_seed(random_state: Seed) -> int:
     if isinstance(random_state, Integral):
         return int(random_state)
     return check_random_state(random_state).randint(2**31 - 1)
-
-
-def _by_strategy(trials: Iterable[Trial]) -> dict[str, dict[str, np.ndarray]]:
-    by_strategy = defaultdict(list)
-    for trial in trials:
-        by_strategy[trial.strategy].append(trial)
-    return {
-        strategy: {name: np.array([getattr(t, name) for t in own]) for name in HEADINGS}
-        for strategy, own in by_strategy.items()
-    }
 
 
 def _check_training_groups(splits: list[Split], groups: np.ndarray) -> None:

@@ -1,108 +1,97 @@
 """Fitting and scoring one strategy on one split."""
 
-from dataclasses import dataclass
-from time import perf_counter
-from typing import Any, Self
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn import metrics
-from sklearn.base import BaseEstimator, clone
-from sklearn.pipeline import Pipeline
+from sklearn.base import BaseEstimator
 
+from skimbal._compare.fits import Fit, TrainingRows
+from skimbal._compare.judge import Attainment, Judge
 from skimbal._core.arrays import take
 from skimbal._core.labels import Labels
 from skimbal._core.metrics import ALL_CLASS_METRICS, POSITIVE_CLASS_METRICS, Confusion
 from skimbal._core.scores import by_sorted_class, response_method_of
 from skimbal._core.splits import Split
-from skimbal._threshold.routing import groups_for
+from skimbal._table.forms import FrameOrMatrix
 from skimbal.tuner import ThresholdTuner
 
 
 @dataclass(frozen=True)
 class Trial:
-    """How a strategy, as it comes or tuned, did on one split."""
+    """How a strategy, as it comes or tuned, did on one split. NaN is not measured."""
 
-    strategy: str
-    average_precision: float
-    roc_auc: float
-    f1: float
-    precision: float
-    recall: float
-    g_mean: float
-    brier: float
-    fit_time: float
+    strategy: str = ""
+    average_precision: float = np.nan
+    roc_auc: float = np.nan
+    f1: float = np.nan
+    precision: float = np.nan
+    recall: float = np.nan
+    g_mean: float = np.nan
+    brier: float = np.nan
+    fit_time: float = np.nan
+    attainment: Attainment | None = None  # if there is a goal, and a rule for it
 
-
-@dataclass(frozen=True)
-class _Fit:
-    strategy: str
-    model: BaseEstimator
-    seconds: float
-
-
-@dataclass(frozen=True)
-class _Ranking:
-    average_precision: float
-    roc_auc: float
-    brier: float
-
-
-class _Timed(Pipeline):
-    """A pipeline that notes how long its fit took, even from within a tuner."""
-
-    def fit(self, X: Any, y: ArrayLike | None = None, **params: object) -> Self:
-        start = perf_counter()
-        super().fit(X, y, **params)
-        self.fit_time_ = perf_counter() - start
-        return self
+    @property
+    def objective(self) -> float:
+        return np.nan if self.attainment is None else self.attainment.objective
 
 
 @dataclass(frozen=True)
 class Task:
     """What all the strategies and splits share."""
 
-    X: Any
+    X: FrameOrMatrix
     labels: Labels
     groups: ArrayLike | None
     positive: int | None
     tuner: ThresholdTuner | None  # to be given each strategy as its estimator
+    judge: Judge | None
 
     def run(self, strategy: str, model: BaseEstimator, split: Split) -> list[Trial]:
         """Try a strategy as it comes and, if there is a tuner, tuned."""
-        fits = self._fits(strategy, clone(model), split.train)
-        X, y = take(self.X, split.test), self.labels[split.test].y
-        ranking = self._ranking(fits[0].model, X, y)
-        return [self._trial(fit, ranking, X, y) for fit in fits]
-
-    def _fits(
-        self, strategy: str, model: BaseEstimator, rows: np.ndarray
-    ) -> list[_Fit]:
-        X, y, groups = take(self.X, rows), self.labels[rows].y, take(self.groups, rows)
+        train, test = split.train, split.test
+        rows = TrainingRows(
+            take(self.X, train), self.labels[train].y, take(self.groups, train)
+        )
         if self.tuner is None or isinstance(model, ThresholdTuner):
-            return [_timed_fit(strategy, model, X, y, **groups_for(model, groups))]
-        tuner = clone(self.tuner).set_params(estimator=_Timed([("model", model)]))
-        tuned = _timed_fit(f"{strategy}, tuned", tuner, X, y, groups=groups)
-        # The tuner's last fit is the strategy as it comes, which so needs no other.
-        return [_Fit(strategy, tuner.estimator_, tuner.estimator_.fit_time_), tuned]
+            fits = [rows.fit(strategy, model)]
+        else:
+            fits = rows.fit_and_tune(strategy, model, self.tuner)
+        X = take(self.X, test)
+        scorers = {id(fit.scorer): fit.scorer for fit in fits}  # most are shared
+        ranked = {key: self._ranking(own, X, test) for key, own in scorers.items()}
+        return [self._trial(fit, ranked[id(fit.scorer)], X, test) for fit in fits]
 
-    def _ranking(self, model: BaseEstimator, X: Any, y: np.ndarray) -> _Ranking:
+    def _ranking(
+        self, model: BaseEstimator | None, X: FrameOrMatrix, test: np.ndarray
+    ) -> Trial:
+        """Measure what no threshold changes."""
+        if model is None:
+            return Trial()
         method = response_method_of(model)
-        truth = y[:, np.newaxis] == self.labels.classes
+        truth = self.labels[test].y[:, np.newaxis] == self.labels.classes
         scores = by_sorted_class(model, getattr(model, method)(X))
         if scores.ndim == 1:
             scores = np.column_stack([-scores, scores])
         if self.positive is not None:
             truth, scores = truth[:, [self.positive]], scores[:, [self.positive]]
         squared_errors = np.square(scores - truth).sum(axis=1)
-        return _Ranking(
+        return Trial(
             average_precision=metrics.average_precision_score(truth, scores),
             roc_auc=metrics.roc_auc_score(truth, scores),
             brier=squared_errors.mean() if method == "predict_proba" else np.nan,
         )
 
-    def _trial(self, fit: _Fit, ranking: _Ranking, X: Any, y: np.ndarray) -> Trial:
-        matrix = metrics.confusion_matrix(y, fit.model.predict(X))
+    def _trial(
+        self, fit: Fit, ranking: Trial, X: FrameOrMatrix, test: np.ndarray
+    ) -> Trial:
+        trial = replace(ranking, strategy=fit.strategy, fit_time=fit.seconds)
+        if fit.decider is None:
+            return trial
+        predicted = Labels.read(fit.decider.predict(X), None, self.labels.classes).codes
+        matrix = metrics.confusion_matrix(self.labels.codes[test], predicted)
         counts = Confusion(matrix[..., np.newaxis])
 
         def of_positives_or_macro(name: str) -> float:
@@ -110,22 +99,13 @@ class Task:
                 return ALL_CLASS_METRICS[f"{name}_macro"](counts).item()
             return POSITIVE_CLASS_METRICS[name](counts, self.positive).item()
 
-        return Trial(
-            fit.strategy,
-            average_precision=ranking.average_precision,
-            roc_auc=ranking.roc_auc,
+        if self.judge is not None:
+            attainment = self.judge.measure(fit.decider, test, predicted)
+            trial = replace(trial, attainment=attainment)
+        return replace(
+            trial,
             f1=of_positives_or_macro("f1"),
             precision=of_positives_or_macro("precision"),
             recall=of_positives_or_macro("recall"),
             g_mean=ALL_CLASS_METRICS["g_mean"](counts).item(),
-            brier=ranking.brier,
-            fit_time=fit.seconds,
         )
-
-
-def _timed_fit(
-    strategy: str, model: BaseEstimator, X: Any, y: np.ndarray, **metadata: object
-) -> _Fit:
-    start = perf_counter()
-    model.fit(X, y, **metadata)
-    return _Fit(strategy, model, perf_counter() - start)
