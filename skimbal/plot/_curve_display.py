@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from skimbal._core.arrays import Label
+from skimbal._table.forms import FrameOrMatrix
 from skimbal.plot._inputs import Ranking, own_curve
 from skimbal.tuner import ThresholdTuner
 
@@ -31,13 +32,19 @@ class CurveDisplay(ABC):
 
     @classmethod
     def _from_ranking(cls, ranking: Ranking) -> Self:
-        return cls(ranking.curve.to_dict(), threshold=ranking.threshold)
+        return cls(ranking.rows.curve.to_dict(), threshold=ranking.threshold)
 
     @classmethod
     def _from_tuner(
         cls, tuner: ThresholdTuner, curve: Mapping[str, np.ndarray]
     ) -> Self:
         return cls(curve, threshold=float(tuner.threshold_))
+
+    @classmethod
+    def _from_tuner_on(
+        cls, tuner: ThresholdTuner, X: FrameOrMatrix, ranking: Ranking
+    ) -> Self:
+        return cls._from_ranking(ranking)
 
     @classmethod
     def from_estimator(
@@ -58,7 +65,7 @@ class CurveDisplay(ABC):
         ----------
         estimator : classifier
             A fitted classifier of two classes. A :class:`~skimbal.ThresholdTuner`
-            is drawn in the scores of its inner model, with its threshold marked.
+            is drawn in the units of its threshold, which is marked.
         X : array-like of shape (n_samples, n_features), default=None
             Rows to score, preferably test rows. A tuner needs none: it is then drawn
             from the held-out scores that it was tuned on.
@@ -86,6 +93,8 @@ class CurveDisplay(ABC):
         ranking = Ranking.of_estimator(
             estimator, X, y, sample_weight, pos_label, response_method
         )
+        if isinstance(estimator, ThresholdTuner):
+            return cls._from_tuner_on(estimator, X, ranking).plot(ax, **kwargs)
         return cls._from_ranking(ranking).plot(ax, **kwargs)
 
     @classmethod

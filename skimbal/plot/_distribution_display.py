@@ -12,11 +12,11 @@ from skimbal._core.checks import check_number
 from skimbal.plot._drawing import (
     GUIDE,
     axes_or_new,
-    score_range,
     styled,
     threshold_label,
 )
 from skimbal.plot._inputs import Ranking
+from skimbal.plot._score_axis import ScoreAxis
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,7 +26,8 @@ class ScoreDistributionDisplay:
     """A histogram of each class's scores, with the threshold marked.
 
     The counts are on a log axis, so that a rare class shows beside a common one. Far
-    outliers are counted in the first and last bins.
+    outliers are counted in the first and last bins. The scores' axis is stretched as
+    in :class:`ThresholdDisplay`, and the bins are even on it.
     Create it with :meth:`from_estimator` or :meth:`from_predictions`.
 
     Parameters
@@ -39,6 +40,8 @@ class ScoreDistributionDisplay:
         The negative and the positive label.
     threshold : float, default=None
         A threshold to mark.
+    score_name : str, default=None
+        The label of the scores' axis, in place of "Score".
 
     Attributes
     ----------
@@ -66,11 +69,14 @@ class ScoreDistributionDisplay:
         *,
         labels: list[Label],
         threshold: float | None = None,
+        score_name: str | None = None,
     ) -> None:
         self.counts = counts
         self.edges = edges
         self.labels = labels
         self.threshold = threshold
+        self.score_name = score_name
+        self._axis: ScoreAxis | None = None  # if the bins were made even on one
 
     def plot(
         self, ax: "Axes | None" = None, *, normalize: bool = False, **kwargs: object
@@ -101,7 +107,10 @@ class ScoreDistributionDisplay:
         if self.threshold is not None:
             name = threshold_label(self.threshold, self.edges)
             ax.axvline(self.threshold, label=name, **GUIDE)
-        ax.set(xlabel="Score", ylabel="Share of the class" if normalize else "Rows")
+        if self._axis is not None:
+            self._axis.apply(ax)
+        ax.set_xlabel(self.score_name or "Score")
+        ax.set_ylabel("Share of the class" if normalize else "Rows")
         if not normalize:
             ax.set_yscale("log")
             filled = self.counts[self.counts > 0]
@@ -131,7 +140,7 @@ class ScoreDistributionDisplay:
         ----------
         estimator : classifier
             A fitted classifier of two classes. A :class:`~skimbal.ThresholdTuner`
-            is drawn in the scores of its inner model, with its threshold marked.
+            is drawn in the units of its threshold, which is marked.
         X : array-like of shape (n_samples, n_features)
             Rows to score, preferably test rows.
         y : array-like of shape (n_samples,)
@@ -205,20 +214,30 @@ class ScoreDistributionDisplay:
 
     @classmethod
     def _from_ranking(cls, ranking: Ranking, bins: ArrayLike) -> Self:
-        curve, threshold = ranking.curve, ranking.threshold
-        edges = _bin_edges(bins, *score_range(curve, threshold))
+        curve, threshold = ranking.rows.curve, ranking.threshold
+        axis = ScoreAxis.of(curve, threshold) if np.ndim(bins) == 0 else None
+        edges = np.histogram_bin_edges([], bins) if axis is None else _even(bins, axis)
         scores = curve.threshold[1:].clip(edges[0], edges[-1])
         counts = [
             np.histogram(scores, edges, weights=np.diff(flagged))[0]
             for flagged in (curve.fp, curve.tp)
         ]
-        labels = [ranking.negative, ranking.positive]
-        return cls(np.array(counts), edges, labels=labels, threshold=threshold)
+        display = cls(
+            np.array(counts),
+            edges,
+            labels=ranking.labels,
+            threshold=threshold,
+            score_name=ranking.score_name,
+        )
+        display._axis = axis
+        return display
 
 
-def _bin_edges(bins: ArrayLike, low: float, high: float) -> np.ndarray:
-    if np.ndim(bins) == 0:
-        check_number("bins", bins, "[1, inf)", integer=True)
+def _even(n_bins: ArrayLike, axis: ScoreAxis) -> np.ndarray:
+    """Return the edges of bins that look equally wide on the axis."""
+    check_number("bins", n_bins, "[1, inf)", integer=True)
+    low, high = axis.forward([axis.low, axis.high]).tolist()
     # Scores that differ by no more than rounding leave no room for bins.
     margin = max(0.5, abs(low) / 1e6) if isclose(low, high, rel_tol=1e-12) else 0
-    return np.histogram_bin_edges([], bins, (low - margin, high + margin))
+    places = np.histogram_bin_edges([], n_bins, (low - margin, high + margin))
+    return axis.inverse(places)

@@ -78,23 +78,15 @@ def threshold_label(threshold: float, scores: np.ndarray) -> str:
 
 def thin(curve: Curve) -> Curve:
     """Keep as many of a curve's points as can be seen, on linear and on log axes."""
+    return curve[visible_points(curve, curve.threshold)]
+
+
+def visible_points(curve: Curve, places: np.ndarray) -> np.ndarray:
+    """Pick those points, given where the curve's thresholds fall on an axis."""
     if len(curve) <= RESOLUTION:
-        return curve
+        return np.arange(len(curve))
     kept = [spread(len(curve), RESOLUTION)]
-    for rising in [-curve.threshold, curve.recall, curve.alert_rate]:
+    for rising in [-places, curve.recall, curve.alert_rate]:
         steps = rising.searchsorted(np.linspace(rising[0], rising[-1], RESOLUTION))
         kept += [steps - 1, steps]
-    return curve[np.unique(np.concatenate(kept).clip(0, len(curve) - 1))]
-
-
-def score_range(curve: Curve, threshold: float | None) -> tuple[float, float]:
-    """Return the range of scores to show: all but the far outliers of each class."""
-    scores = curve.threshold[1:]
-    bulk = [rate[1:].searchsorted([0.01, 0.99]) for rate in (curve.recall, curve.fpr)]
-    shown = scores[np.concatenate(bulk).clip(max=len(scores) - 1)]
-    if threshold is not None:
-        shown = np.append(shown, threshold)
-    margin = np.ptp(shown) / 2 or np.inf
-    wanted = [shown.min() - margin, shown.max() + margin]
-    low, high = np.clip(wanted, scores[-1], scores[0]).tolist()
-    return low, high
+    return np.unique(np.concatenate(kept).clip(0, len(curve) - 1))

@@ -11,7 +11,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from skimbal._core.arrays import Label
 from skimbal._core.checks import check_number
-from skimbal._core.curve import Curve
 from skimbal._core.held_out import HeldOut
 from skimbal._core.labels import Labels, positive_class
 from skimbal._core.scores import finite_scores, model_scores, response_method_of
@@ -20,12 +19,20 @@ from skimbal.tuner import ThresholdTuner
 
 @dataclass(frozen=True)
 class Ranking:
-    """The curve of some scores, the labels of its classes, and a threshold to mark."""
+    """Scored rows of two classes, and a threshold to mark."""
 
-    curve: Curve
-    negative: Label
-    positive: Label
+    rows: HeldOut
     threshold: float | None
+
+    @property
+    def labels(self) -> list[Label]:
+        """The negative and the positive label."""
+        return self.rows.labels.classes.tolist()[:: 1 if self.rows.positive else -1]
+
+    @property
+    def score_name(self) -> str | None:
+        """What the scores are, unless they are the model's own."""
+        return None if self.rows.costs is None else "Expected saving"
 
     @classmethod
     def of_logged_scores(
@@ -49,7 +56,7 @@ class Ranking:
         check_consistent_length(labels.codes, scores)
         rows = HeldOut.whole(labels, scores, positive)
         rows.check_direction()
-        return cls._of(rows, threshold)
+        return cls(rows, threshold)
 
     @classmethod
     def of_estimator(
@@ -61,7 +68,7 @@ class Ranking:
         pos_label: Label | None,
         response_method: str,
     ) -> Self:
-        """Score rows with a classifier or, for a tuner, with the one inside it."""
+        """Score rows with a classifier or, for a tuner, in the units of its rule."""
         if X is None or y is None:
             raise ValueError(
                 "Pass both X and y, preferably test rows. Only a ThresholdTuner, such "
@@ -71,21 +78,13 @@ class Ranking:
         labels = Labels.read(y, sample_weight, estimator.classes_)
         if isinstance(estimator, ThresholdTuner):
             _check_tuner(estimator, pos_label, response_method)
-            model, pos_label = estimator.estimator_, estimator.pos_label_
-            method, threshold = estimator.response_method_, float(estimator.threshold_)
-        else:
-            model, method = estimator, response_method_of(estimator, response_method)
-            threshold = None
+            _positive_of_two(labels, estimator.pos_label_)
+            rows = estimator._fitted.rows_of(X, labels)
+            return cls(rows, float(estimator.threshold_))
+        method = response_method_of(estimator, response_method)
         positive = _positive_of_two(labels, pos_label)
-        scores = model_scores(model, X, method, positive)
-        return cls._of(HeldOut.whole(labels, scores, positive), threshold)
-
-    @classmethod
-    def _of(cls, rows: HeldOut, threshold: float | None) -> Self:
-        first, second = rows.labels.classes.tolist()
-        if rows.positive == 1:
-            return cls(rows.curve, first, second, threshold)
-        return cls(rows.curve, second, first, threshold)
+        scores = model_scores(estimator, X, method, positive)
+        return cls(HeldOut.whole(labels, scores, positive), None)
 
 
 def own_curve(
@@ -96,6 +95,11 @@ def own_curve(
 ) -> dict[str, np.ndarray]:
     """Return a tuner's held-out curve, which the options must leave as it is."""
     _check_tuner(tuner, pos_label, response_method)
+    if tuner._fitted.tuning.budget is not None:
+        raise ValueError(
+            "The tuner was reset on rows without labels, so it has no curve of its "
+            "own. Pass X and y."
+        )
     if (curve := tuner.curve_) is None:
         raise ValueError(
             f"With threshold={tuner.threshold_!r} the tuner held no rows out, so it "

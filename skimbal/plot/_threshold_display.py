@@ -1,4 +1,4 @@
-"""Precision and recall against the threshold."""
+"""Precision, recall and the goal against the threshold."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Self
@@ -7,26 +7,34 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skimbal._core.curve import Curve
+from skimbal._table.forms import FrameOrMatrix
+from skimbal._threshold.report.wording import objective_name
+from skimbal._threshold.search.limits import Limit
 from skimbal.plot._curve_display import CurveDisplay
 from skimbal.plot._drawing import (
     GUIDE,
     axes_or_new,
     named,
-    score_range,
     styled,
-    thin,
     threshold_label,
 )
+from skimbal.plot._goal import Steps, curve_with_objective, draw_limits, draw_objective
+from skimbal.plot._inputs import Ranking
+from skimbal.plot._score_axis import ScoreAxis
 from skimbal.tuner import ThresholdTuner
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_RATES = ("precision", "recall")
+
 
 class ThresholdDisplay(CurveDisplay):
-    """Precision and recall against the threshold, with the chosen one marked.
+    """Precision, recall and a tuner's goal against the threshold, which is marked.
 
-    The axis leaves out scores far beyond the bulk of both classes.
+    The axis leaves out scores far beyond the bulk of both classes. If the threshold
+    would then lie at its very edge, probabilities go on a logit scale, and other
+    scores on a log scale.
     Create it with :meth:`from_estimator` or :meth:`from_predictions`.
 
     Parameters
@@ -37,11 +45,21 @@ class ThresholdDisplay(CurveDisplay):
         A threshold to mark.
     fold_thresholds : array-like of shape (n_folds,), default=None
         The thresholds that single folds would choose. Their range is shaded.
+    objective : str, default=None
+        The name of the objective in ``curve["score"]``, to draw it. "cost" is drawn
+        negated, as the mean cost of a row.
+    limits : dict, default=None
+        Limits to draw, such as ``{"min_recall": 0.8}``. The thresholds that miss any
+        of them on this curve are shaded red.
+    score_name : str, default=None
+        What the threshold is on, for the label of its axis.
 
     Attributes
     ----------
     lines_ : list of matplotlib Line2D
         The lines of precision and of recall.
+    objective_line_ : matplotlib Line2D or None
+        The objective's line, if it has one. It may be among `lines_`.
     ax_ : matplotlib Axes
         The axes drawn on.
     figure_ : matplotlib Figure
@@ -63,16 +81,36 @@ class ThresholdDisplay(CurveDisplay):
         *,
         threshold: float | None = None,
         fold_thresholds: ArrayLike | None = None,
+        objective: str | None = None,
+        limits: Mapping[str, float] | None = None,
+        score_name: str | None = None,
     ) -> None:
         super().__init__(curve, threshold=threshold)
         self.fold_thresholds = fold_thresholds
+        self.objective = objective
+        self.limits = limits
+        self.score_name = score_name
 
     @classmethod
     def _from_tuner(
         cls, tuner: ThresholdTuner, curve: Mapping[str, np.ndarray]
     ) -> Self:
-        threshold, folds = float(tuner.threshold_), tuner.fold_thresholds_
-        return cls(curve, threshold=threshold, fold_thresholds=folds)
+        goal = tuner._fitted.goal
+        return cls(
+            curve,
+            threshold=float(tuner.threshold_),
+            fold_thresholds=tuner.fold_thresholds_ if curve is tuner.curve_ else None,
+            objective=objective_name(goal) if "score" in curve else None,
+            limits={limit.name: limit.value for limit in goal.limits.each},
+            score_name="expected saving" if goal.cost_columns else None,
+        )
+
+    @classmethod
+    def _from_tuner_on(
+        cls, tuner: ThresholdTuner, X: FrameOrMatrix, ranking: Ranking
+    ) -> Self:
+        curve = curve_with_objective(tuner._fitted.goal, X, ranking.rows)
+        return cls._from_tuner(tuner, curve)
 
     def plot(
         self, ax: "Axes | None" = None, *, name: str | None = None, **kwargs: object
@@ -86,7 +124,7 @@ class ThresholdDisplay(CurveDisplay):
         name : str, default=None
             The model's name in the legend.
         **kwargs : dict
-            Passed to matplotlib's `plot`, for both lines.
+            Passed to matplotlib's `plot`, for the lines of precision and recall.
 
         Returns
         -------
@@ -96,25 +134,51 @@ class ThresholdDisplay(CurveDisplay):
         ax = axes_or_new(ax)
         self.ax_, self.figure_, self.lines_ = ax, ax.figure, []
         full = Curve.from_dict(self.curve)
-        curve = thin(full)
-        low, high = score_range(full, self.threshold)
-        # Draw one step past each end of the range, but not the first point of the
-        # curve, which flags nothing and so has no precision.
-        first = np.count_nonzero(curve.threshold >= high) - 1
-        shown = slice(first, np.count_nonzero(curve.threshold > low) + 1)
-        thresholds = curve.threshold[shown].clip(low, high)
-        marker = "." if low == high else None
-        for rate in ["precision", "recall"]:
+        axis = ScoreAxis.of(full, self.threshold, ax.get_xscale())
+        axis.apply(ax)
+        steps = Steps.of(full, axis)
+        marker = "." if axis.low == axis.high else None
+        for rate in _RATES:
             label = named(name, rate)
             style = styled(kwargs, drawstyle="steps-post", marker=marker, label=label)
-            self.lines_ += ax.plot(thresholds, getattr(curve, rate)[shown], **style)
+            self.lines_ += ax.plot(*steps.along(getattr(full, rate)), **style)
+        self._draw_objective(steps, full, name)
         if self.threshold is not None:
             self._mark(full, self.threshold, name)
         if self.fold_thresholds is not None:
             self._shade_folds(np.asarray(self.fold_thresholds), name)
-        ax.set(xlabel="Threshold", ylabel="Precision and recall", ylim=(-0.02, 1.02))
-        ax.legend(loc="best")
+        limits = [Limit(*pair) for pair in (self.limits or {}).items()]
+        colours = dict(zip(_RATES, (x.get_color() for x in self.lines_), strict=True))
+        draw_limits(ax, steps, full, limits, colours, name)
+
+        on = "" if self.score_name is None else f" on {self.score_name}"
+        ax.set(xlabel=f"Threshold{on}", ylabel="Precision and recall")
+        ax.set_ylim(-0.02, 1.02)
+        ax.legend(loc="best", bbox_to_anchor=self._wider_side(), fontsize="small")
         return self
+
+    def _wider_side(self) -> tuple[float, float, float, float]:
+        """Return a box of the axes in which the legend leaves the threshold clear."""
+        if self.threshold is None:
+            return 0, 0, 1, 1
+        scale = self.ax_.xaxis.get_transform()
+        left, right, at = scale.transform(np.r_[self.ax_.get_xlim(), self.threshold])
+        place = (at - left) / (right - left)
+        if 0 < place < 0.4:
+            return place, 0, 1 - place, 1
+        return (0, 0, place, 1) if 0.6 < place < 1 else (0, 0, 1, 1)
+
+    def _draw_objective(self, steps: Steps, curve: Curve, name: str | None) -> None:
+        self.objective_line_ = None
+        if self.objective in _RATES:
+            self.objective_line_ = line = self.lines_[_RATES.index(self.objective)]
+            line.set_label(f"{line.get_label()} (objective)")
+            line.set_linewidth(1.5 * line.get_linewidth())
+        elif self.objective is not None:
+            point = None if self.threshold is None else curve.point_of(self.threshold)
+            self.objective_line_ = draw_objective(
+                self.ax_, steps, self.curve["score"], self.objective, point, name
+            )
 
     def _mark(self, curve: Curve, threshold: float, name: str | None) -> None:
         label = named(name, threshold_label(threshold, curve.threshold[1:]))
@@ -127,7 +191,7 @@ class ThresholdDisplay(CurveDisplay):
 
     def _shade_folds(self, thresholds: np.ndarray, name: str | None) -> None:
         thresholds = thresholds[np.isfinite(thresholds)]
-        if len(thresholds) > 1:
+        if len(thresholds) > 1 and np.ptp(thresholds):
             label = named(name, f"range over {len(thresholds)} folds")
             span = thresholds.min(), thresholds.max()
             self.ax_.axvspan(*span, color="0.5", alpha=0.15, linewidth=0, label=label)
