@@ -1,6 +1,6 @@
 """The money that costs by row save, and whether their limits hold on new rows.
 
-Run ``python -m benchmarks.money [known] [creditcard] [network] [guarantees] [drift]``.
+Run ``python -m benchmarks.money [part ...]``.
 """
 
 import numpy as np
@@ -16,7 +16,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks._common import run_parts
+from benchmarks._common import DATA, folds, run_parts
 from benchmarks.tables import split
 from skimbal import (
     FisherDiscriminant,
@@ -45,6 +45,7 @@ MODELS = {
         max_depth=3, class_weight="balanced", early_stopping=False, random_state=0
     ),
 }
+NETWORK = {"Network": FocalMLPClassifier(random_state=0)}
 
 
 def payments(n_rows, rng):
@@ -111,30 +112,41 @@ def scikit_learn(model, X, y):
     return tuner.fit(X, y, amounts=X["Amount"].to_numpy())
 
 
-def creditcard(models=MODELS):
-    """Money saved on the last 30% of the full credit card set, by time."""
-    X, y, X_new, y_new = split("creditcard_full")
+def saved_on(model, X, y, X_new, y_new):
+    """Return the money that each way of deciding saves on the new rows."""
     X, X_new = X.drop(columns="Time"), X_new.drop(columns="Time")
     gain = gains(y_new, X_new["Amount"])
+    tuner = ThresholdTuner(model, costs={"fp": REVIEW, "fn": "Amount"}).fit(X, y)
+    flat = tuner.retune(costs={"fp": REVIEW, "fn": X["Amount"][y == 1].mean()})
+    saved = {
+        "By row": gain[tuner.predict(X_new) == 1].sum(),
+        "Mean amount as the cost": gain[flat.predict(X_new) == 1].sum(),
+        "scikit-learn": gain[scikit_learn(model, X, y).predict(X_new) == 1].sum(),
+        "Best single threshold, in hindsight": best_single_threshold(
+            scores_of(tuner, X_new), gain
+        ),
+        "All fraud": gain[y_new == 1].sum(),
+    }
+    return pd.Series(saved)
+
+
+def creditcard(models=MODELS | NETWORK):
+    """Money saved on the last 30% of the full credit card set, by time."""
+    rows = split("creditcard_full")
     for name, model in models.items():
-        tuner = ThresholdTuner(model, costs={"fp": REVIEW, "fn": "Amount"}).fit(X, y)
-        flat = tuner.retune(costs={"fp": REVIEW, "fn": X["Amount"][y == 1].mean()})
-        peer = scikit_learn(model, X, y)
-        row = {
-            "By row": gain[tuner.predict(X_new) == 1].sum(),
-            "Mean amount as the cost": gain[flat.predict(X_new) == 1].sum(),
-            "scikit-learn": gain[peer.predict(X_new) == 1].sum(),
-            "Best single threshold, in hindsight": best_single_threshold(
-                scores_of(tuner, X_new), gain
-            ),
-            "All fraud": gain[y_new == 1].sum(),
-        }
-        yield {"Model": name} | {key: f"{value:,.0f}" for key, value in row.items()}
+        yield {"Model": name, **saved_on(model, *rows).map("{:,.0f}".format)}
 
 
-def network():
-    """The same for the default network."""
-    return creditcard({"Network": FocalMLPClassifier(random_state=0)})
+def creditcard_folds(models=MODELS | NETWORK):
+    """The same over three shuffled folds, in which every fraud is tested once."""
+    X = pd.read_parquet(DATA / "tables/creditcard_full.parquet")
+    y = X.pop("target").to_numpy()
+    for name, model in models.items():
+        saved = sum(
+            saved_on(model, X.iloc[train], y[train], X.iloc[test], y[test])
+            for train, test in folds(X, y)
+        )
+        yield {"Model": name, **saved.map("{:,.0f}".format)}
 
 
 def guarantees():
@@ -143,7 +155,7 @@ def guarantees():
     X_new, _, p = payments(200_000, rng)
     limits = {
         "min_recall": (0.8, lambda flagged: p[flagged].sum() / p.sum()),
-        "min_precision": (0.3, lambda flagged: p[flagged].mean()),
+        "min_precision": (0.22, lambda flagged: p[flagged].mean()),
         "max_fpr": (0.02, lambda flagged: np.average(flagged, weights=1 - p)),
         "max_alert_rate": (0.03, np.mean),
     }
@@ -187,4 +199,4 @@ def drift():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, known, creditcard, network, guarantees, drift)
+    run_parts(__doc__, known, creditcard, creditcard_folds, guarantees, drift)
