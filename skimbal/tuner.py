@@ -143,8 +143,9 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
     Notes
     -----
     Each fold's scores are carried into the units of `estimator_` before they are
-    pooled. The threshold is taken at the peak of the smoothed curve, which does better
-    on new data than its highest point, and lies midway between two scores.
+    pooled. The threshold is taken between the peak of the smoothed curve and the best
+    point by calibrated probabilities, which does better on new data than the curve's
+    highest point. It lies midway between two scores.
 
     With costs by row, a monotone spline of the held-out scores gives each row's
     probability ``p``, whatever the estimator's units or class weights. The row's

@@ -11,10 +11,8 @@ from sklearn.pipeline import Pipeline
 
 from skimbal._table.forms import FrameOrMatrix
 from skimbal._threshold.routing import groups_for
+from skimbal._threshold.search.limits import OutOfReach
 from skimbal.tuner import ThresholdTuner
-
-# How the tuner's error begins when the fault lies with the model's scores.
-_OUT_OF_REACH = "No threshold meets"
 
 
 @dataclass(frozen=True)
@@ -73,8 +71,6 @@ class TrainingRows:
         start = perf_counter()
         try:
             model.fit(self.X, self.y, **metadata)
-        except ValueError as error:
-            if not str(error).startswith(_OUT_OF_REACH):
-                raise
+        except OutOfReach:
             return Fit(strategy, None, None, perf_counter() - start)
         return Fit(strategy, model, model, perf_counter() - start)

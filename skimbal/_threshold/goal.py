@@ -109,7 +109,7 @@ class Goal:
                 f"costs takes the place of scoring, but scoring={self.scoring!r}. Set "
                 "only one."
             )
-        scoring = self._default_scoring() if self.scoring == "auto" else self.scoring
+        scoring = self.default_scoring() if self.scoring == "auto" else self.scoring
         n_classes = len(self.classes)
         return objective_of(scoring, self.costs, n_classes, self.positive, scorer_input)
 
@@ -209,7 +209,7 @@ class Goal:
                 "fraction, or retune on new rows."
             )
 
-    def _default_scoring(self) -> str:
+    def default_scoring(self) -> str:
         """Return the metric that "auto" stands for: the one that opposes the limits."""
         if self.limits:
             return "recall" if self.min_recall is None else "precision"

@@ -19,6 +19,7 @@ from skimbal._threshold.money.posterior import Posterior
 from skimbal._threshold.money.savings import calibrating_rows, least_saving
 from skimbal._threshold.response import Response
 from skimbal._threshold.rule import Offsets, Rule, Threshold
+from skimbal._threshold.search.limits import OutOfReach
 from skimbal._threshold.search.objectives import Objective
 from skimbal._threshold.search.offsets import search_offsets
 from skimbal._threshold.search.thresholds import along_curve, choose_point, threshold_at
@@ -150,9 +151,9 @@ def _search(goal: Goal, objective: Objective, held_out: HeldOut) -> Tuning:
         value = objective.of_rule(held_out, rule.decide(held_out.scores))
     else:
         objectives = along_curve(objective, held_out, goal.positive)
-        point = choose_point(held_out, objectives, goal.limits)
+        point = choose_point(held_out, objectives, goal.limits, objective)
         if point is None:
-            raise ValueError(goal.limits.explain_unmet(held_out))
+            raise OutOfReach(goal.limits.explain_unmet(held_out))
         rule = Threshold(threshold_at(held_out.curve, point), goal.positive)
         if not objective.is_exact_along_curve:
             objectives[point] = objective.of_rule(
@@ -181,7 +182,7 @@ def _by_saving(goal: Goal, objective: Objective, held_out: HeldOut) -> Tuning:
 
     threshold = least_saving(rows, goal.limits)
     if threshold is None:
-        raise ValueError(goal.limits.explain_unmet(rows))
+        raise OutOfReach(goal.limits.explain_unmet(rows))
     by_fold = [
         least_saving(fold, goal.limits) if fold.labels.totals.all() else None
         for fold in rows.folds()
@@ -212,5 +213,5 @@ def _own_choice(goal: Goal, objective: Objective, fold: HeldOut) -> float | np.n
     if not has_every_class:
         return np.nan
     objectives = along_curve(objective, fold, goal.positive)
-    point = choose_point(fold, objectives, goal.limits)
+    point = choose_point(fold, objectives, goal.limits, objective)
     return np.nan if point is None else threshold_at(fold.curve, point)

@@ -16,7 +16,7 @@ from skimbal._threshold.report.intervals import (
     kish_size,
     mean_amount,
 )
-from skimbal._threshold.search.scoring import _cost_matrix
+from skimbal._threshold.search.scoring import cost_matrix
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Bill:
         if (costs := held_out.costs) is not None:
             if_wrong = np.where(predicted == goal.positive, costs.fp, costs.fn)
             return cls(if_wrong * (predicted != codes), 0 * if_wrong, if_wrong)
-        matrix = _cost_matrix(goal.costs, len(goal.classes), goal.positive)
+        matrix = cost_matrix(goal.costs, len(goal.classes), goal.positive)
         least, most = matrix.min(axis=0), matrix.max(axis=0)
         return cls(matrix[codes, predicted], least[predicted], most[predicted])
 

@@ -16,6 +16,10 @@ from skimbal._threshold.search.guarantees import (
 LIMIT_NAMES = ("min_precision", "min_recall", "max_fpr", "max_alert_rate")
 
 
+class OutOfReach(ValueError):
+    """No threshold on a model's scores meets the limits."""
+
+
 @dataclass(frozen=True)
 class Limit:
     """A floor or a ceiling on one of a curve's rates."""

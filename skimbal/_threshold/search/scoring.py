@@ -42,10 +42,10 @@ def objective_of(
                 f"Costs by row need two classes, but y has {n_classes}. Use a matrix "
                 "of costs, or fit one class against the rest."
             )
-        _cost_matrix(costs, n_classes, positive)
+        cost_matrix(costs, n_classes, positive)
         return RowCostObjective()
     if costs is not None:
-        matrix = _cost_matrix(costs, n_classes, positive)
+        matrix = cost_matrix(costs, n_classes, positive)
         return CountObjective(partial(negated_mean_cost, matrix))
     if isinstance(scoring, str) and scoring in ALL_CLASS_METRICS:
         return CountObjective(ALL_CLASS_METRICS[scoring])
@@ -95,7 +95,7 @@ def _scorer(scoring: Scoring) -> Callable[..., float]:
     return get_scorer(scoring)
 
 
-def _cost_matrix(costs: Costs, n_classes: int, positive: int | None) -> np.ndarray:
+def cost_matrix(costs: Costs, n_classes: int, positive: int | None) -> np.ndarray:
     """Return the cost of each true by each predicted class."""
     if isinstance(costs, Mapping) and set(costs) == {"fp", "fn"} and n_classes == 2:
         numbers = nominal(costs)

@@ -30,7 +30,7 @@ def choose_point(
     held_out: HeldOut,
     objectives: np.ndarray,
     limits: Limits,
-    objective: Objective | None = None,
+    objective: Objective,
 ) -> int | None:
     """Return the steady peak if the limits allow it, else the best that they allow."""
     curve, allowed = held_out.curve, limits.allowed(held_out)
