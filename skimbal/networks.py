@@ -9,7 +9,7 @@ from skimbal._mlp.train.recipe import ClassWeight
 from skimbal._table.recognition import Selection
 
 _SHARED_DOC = """\
-hidden_layer_sizes : sequence of int, default=(64, 32)
+hidden_layer_sizes : sequence of int, default=(32, 32)
         Units in each hidden ReLU layer.
     dropout : float or sequence of float, default=0.25
         One rate for all hidden layers, or one for each.
@@ -116,7 +116,7 @@ class FocalMLPClassifier(BaseMLP):
         *,
         gamma: float = 2.0,
         class_weight: ClassWeight = None,
-        hidden_layer_sizes: Sequence[int] = (64, 32),
+        hidden_layer_sizes: Sequence[int] = (32, 32),
         dropout: float | Sequence[float] = 0.25,
         learning_rate: float = 0.006,
         weight_decay: float | str = "auto",
@@ -179,7 +179,7 @@ class WeightedMLPClassifier(BaseMLP):
         self,
         *,
         class_weight: ClassWeight = "balanced",
-        hidden_layer_sizes: Sequence[int] = (64, 32),
+        hidden_layer_sizes: Sequence[int] = (32, 32),
         dropout: float | Sequence[float] = 0.25,
         learning_rate: float = 0.006,
         weight_decay: float | str = "auto",
