@@ -51,7 +51,7 @@ def cases():
     yield (
         "Ramps looked up",
         first_batch,
-        patch.object(projection, "MIN_LOOKUP_BINS", 99),
+        patch.object(projection, "MIN_LOOKUP_FEATURES", 99),
     )
     yield (
         "Arrays of floats unchecked",

@@ -12,7 +12,7 @@ from skimbal._mlp.losses import margin_loss
 __all__ = ["FocalLoss"]
 
 ops = keras.ops
-_KERAS = Namespace.of(ops)
+_KERAS = Namespace.of(ops, constant=float)
 
 
 @keras.saving.register_keras_serializable(package="skimbal")

@@ -116,7 +116,8 @@ def test_a_row_gets_the_same_values_alone_and_after_saving(fitted):
     together = model.explain(np.tile(X, (3, 1)))["values"]
     opened = pickle.loads(pickle.dumps(model))
     for i in range(0, len(X), 199):
-        assert_array_equal(opened.explain(X[[i]])["values"][0], together[i + 4000])
+        alone = opened.explain(X[[i]])["values"][0]
+        assert_allclose(alone, together[i + 4000], atol=1e-5)
 
 
 @pytest.mark.parametrize("fitted", NETWORKS, indirect=True)
@@ -270,6 +271,7 @@ def test_noise_and_the_row_id_of_a_raw_table_matter_least(claims):
 @pytest.mark.parametrize("name", ["focal", "raw"])
 def test_importances_follow_partial_fit(name):
     model, (X, y) = clone(CASES[name][0]), numbers(n_rows=12_000)
+    model.set_params(n_estimators=5)
     for rows in np.random.default_rng(0).permutation(len(y)).reshape(4, -1):
         model.partial_fit(X[rows], y[rows], classes=[0, 1])
     before = model.feature_importances_

@@ -13,6 +13,7 @@ TENSORFLOW = Namespace.of(
     tf.math,
     cast=tf.cast,
     concatenate=tf.concat,
+    constant=float,
     isnan=tf.math.is_nan,
     logsumexp=tf.reduce_logsumexp,
     matmul=tf.matmul,

@@ -4,8 +4,9 @@ A function that takes a `Namespace`, always called `xp`, runs on NumPy to predic
 TensorFlow to train and on Keras to export.
 """
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from types import ModuleType
 from typing import TYPE_CHECKING, Self, TypeAlias
 
@@ -26,6 +27,7 @@ class Namespace:
     abs: Operation
     cast: Operation
     concatenate: Operation
+    constant: Operation  # a float, kept in double precision
     exp: Operation
     expm1: Operation
     floor: Operation
@@ -54,7 +56,7 @@ class Namespace:
 
 
 def _relu(x: np.ndarray) -> np.ndarray:
-    return np.maximum(x, 0, out=x)
+    return x.clip(0, np.inf, out=x)  # three times as fast as `maximum`
 
 
 def _softplus(x: np.ndarray) -> np.ndarray:
@@ -68,7 +70,31 @@ def _logsumexp(x: np.ndarray, axis: int, keepdims: bool = False) -> np.ndarray:
     return total if keepdims else total.squeeze(axis)
 
 
-# Its `relu` overwrites its argument.
+# Its `relu` overwrites its argument. Methods are quicker to call than their functions.
 NUMPY = Namespace.of(
-    np, cast=np.asarray, logsumexp=_logsumexp, relu=_relu, softplus=_softplus
+    np,
+    cast=np.asarray,
+    constant=float,
+    logsumexp=_logsumexp,
+    relu=_relu,
+    reshape=np.ndarray.reshape,
+    softplus=_softplus,
+    take=np.ndarray.take,
+)
+
+# For the cells of one row, as Python floats. A row of results is a list.
+FLOATS = replace(
+    NUMPY,
+    abs=abs,
+    exp=math.exp,
+    floor=lambda x: x // 1,
+    isnan=math.isnan,
+    log=math.log,
+    log1p=math.log1p,
+    maximum=max,
+    minimum=min,
+    reshape=lambda x, shape: [x],
+    searchsorted=np.ndarray.searchsorted,
+    take=lambda values, at, axis=0: values[at].tolist(),
+    where=lambda condition, x, y: x if condition else y,
 )

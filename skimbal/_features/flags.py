@@ -36,6 +36,10 @@ class Flags(Block):
     def features(self, xp: Namespace, cells: Array) -> Array:
         return xp.cast(xp.abs(cells - self.values) <= self.tolerances, "float64")
 
+    def select(self, kept: np.ndarray) -> "Flags":
+        """Return the flags that a mask keeps."""
+        return Flags(self.columns[kept], self.values[kept], self.tolerances[kept])
+
 
 @saved_as("Missing")
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from skimbal._features.profile import Profile
 
 # Scaled values are clipped here, where squashing has long since flattened them.
 FAR = 1e4
-MAX_BINS = 24
+MAX_BINS = 16
 # Wide tables get fewer bins, so as to stay within this many features.
 FEATURE_BUDGET = 1024
 
@@ -91,20 +91,20 @@ class Ramps(Block):
 
     def features(self, xp: Namespace, cells: Array) -> Array:
         filled = xp.where(xp.isnan(cells), self.fill, cells)
-        ramps = clip(xp, xp.take(filled, self.owners, axis=1), self.low, self.high)
+        ramps = clip(xp, xp.take(filled, self.owners, axis=-1), self.low, self.high)
         ramps -= self.low
         ramps /= self.high - self.low
         return ramps
 
     def select(self, kept: np.ndarray) -> "Ramps":
-        """Return the ramps of the columns that a mask keeps."""
-        bins = kept[self.owners]
+        """Return the ramps that a mask keeps: all or none of each column's."""
+        columns = np.unique(self.owners[kept])
         return Ramps(
-            self.columns[kept],
-            fill=self.fill[kept],
-            n_bins=self.n_bins[kept],
-            low=self.low[bins],
-            high=self.high[bins],
+            self.columns[columns],
+            fill=self.fill[columns],
+            n_bins=self.n_bins[columns],
+            low=self.low[kept],
+            high=self.high[kept],
         )
 
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
-from math import nan
+from math import isnan, nan
 from numbers import Real
 from typing import Self
 
@@ -13,7 +13,7 @@ import numpy as np
 from skimbal._core.saving import saved_as
 from skimbal._table.cells import Column
 from skimbal._table.kinds import MAX_STRAY_SHARE, Kind
-from skimbal._table.scalars import as_text, is_placeholder
+from skimbal._table.scalars import as_text, bare_number, is_placeholder
 
 # A spelling is a level of its own if it has this share of the rows of the commonest.
 MIN_EARNEST_SHARE = 0.2
@@ -57,6 +57,11 @@ class Category(Kind):
                     "type that it had then."
                 )
         return column.distinct.spread(positions)
+
+    def read_cell(self, cell: object) -> float | None:
+        if type(cell) is str:
+            return self._position(cell)
+        return nan if cell is None or (type(cell) is float and isnan(cell)) else None
 
     def extended(self, column: Column) -> Self:
         """Append the levels that are new."""
@@ -124,6 +129,9 @@ class Code(Kind):
         if column.array is not None and column.array.dtype.kind == "f":
             return column.array
         return column.distinct.spread([_code(cell) for cell in column.distinct.values])
+
+    def read_cell(self, cell: object) -> float | None:
+        return _code(cell) if type(cell) is str else bare_number(cell)
 
 
 def seldom_repeats(column: Column) -> bool:

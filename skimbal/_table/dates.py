@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import pairwise
-from math import nan
+from math import isnan, nan
 from typing import Self
 
 import numpy as np
 
 from skimbal._core.saving import saved_as
-from skimbal._table.cells import Column
+from skimbal._table.cells import Column, is_gap
 from skimbal._table.kinds import MAX_STRAY_SHARE, Kind, Reading
 from skimbal._table.moments import (
     DAY_FIRST,
@@ -112,6 +113,18 @@ class Date(Kind):
             reading.require_some("dates")
         return column.distinct.spread(numbers)
 
+    def read_cell(self, cell: object) -> float | None:
+        if self.ignored_zone:
+            return None
+        if isinstance(cell, datetime):
+            return nan if is_gap(cell) else seconds(cell)
+        if type(cell) is not str or not (self.order or _is_year_first(cell)):
+            return None
+        with suppress(UnknownZone):
+            moment = parse_moment(cell, Style(self.order or DAY_FIRST, self.last_year))
+            return None if isnan(moment) else moment
+        return None
+
     def _check_zones(self, column: Column) -> None:
         """Refuse other zones, whose distance from the ignored one is not known."""
         zones = {zone_of(cell) for cell in column.distinct.values}
@@ -165,9 +178,13 @@ def _by_both_orders(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Read the cells with the day first, and with the month first."""
     by_day = _parse(column, cells, style._replace(order=DAY_FIRST))
-    if all(not isinstance(cell, str) or cell[:4].isdigit() for cell in cells):
+    if all(not isinstance(cell, str) or _is_year_first(cell) for cell in cells):
         return by_day, by_day
     return by_day, _parse(column, cells, style._replace(order=MONTH_FIRST))
+
+
+def _is_year_first(text: str) -> bool:
+    return text[:4].isdigit()
 
 
 def _in_no_order(column: Column, cells: Sequence[object], style: Style) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The forms in which X comes, brought down to a frame, records or a matrix."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
@@ -8,6 +9,7 @@ import numpy as np
 from narwhals.stable.v2.dependencies import (
     is_into_dataframe,
     is_pandas_dataframe,
+    is_polars_dataframe,
     is_polars_lazyframe,
 )
 from narwhals.stable.v2.typing import IntoDataFrame
@@ -66,6 +68,20 @@ def columns_of(X: IntoDataFrame | Records, header: Header) -> list[Column]:
         return [Column(name, series) for name, series in X.items()]
     frame = nw.from_native(X, eager_only=True)
     return [Column(series.name, series) for series in frame.iter_columns()]
+
+
+def only_row(X: object, names: list[str]) -> list[object] | None:
+    """Return the cells of X, if it is one record or one row with these columns."""
+    if type(X) is list:
+        if len(X) == 1 and type(record := X[0]) is dict:
+            with suppress(KeyError):
+                return [record[name] for name in names]
+    elif is_pandas_dataframe(X):
+        if len(X) == 1 and X.columns.tolist() == names:
+            return X.to_numpy(object)[0].tolist()
+    elif is_polars_dataframe(X) and len(X) == 1 and X.columns == names:
+        return list(X.row(0))
+    return None
 
 
 def named_column(X: FrameOrMatrix, name: str, option: str) -> Column:

@@ -27,6 +27,10 @@ class Kind(ABC):
     def read(self, column: Column) -> np.ndarray:
         """Return a number for each cell, and NaN for a missing one."""
 
+    def read_cell(self, cell: object) -> float | None:
+        """Return what `read` would for a usual cell, far sooner. Else return None."""
+        return None
+
     def extended(self, column: Column) -> Self:
         """Return this kind, with whatever a later chunk of the column adds to it."""
         return self
@@ -41,6 +45,9 @@ class Unused(Kind):
 
     def read(self, column: Column) -> np.ndarray:
         return np.zeros(len(column.source))
+
+    def read_cell(self, cell: object) -> float:
+        return 0.0
 
 
 @dataclass(frozen=True)

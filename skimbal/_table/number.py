@@ -15,7 +15,7 @@ from skimbal._table.category import MAX_COMMON_CODES, MIN_COMMON_ROWS, floats_me
 from skimbal._table.cells import EXACT_INTEGERS, Column
 from skimbal._table.kinds import MAX_STRAY_SHARE, MIN_VARIED_VALUES, Kind, Reading
 from skimbal._table.numerals import NO_NUMERAL, Numeral, is_bound, parse_numeral
-from skimbal._table.scalars import plain
+from skimbal._table.scalars import bare_number, plain
 
 # What each suffix multiplies by, with "" for a number that has none.
 Factors: TypeAlias = tuple[tuple[str, float], ...]
@@ -105,6 +105,15 @@ class Number(Kind):
         if not self.had_strays:
             reading.require_some("numbers")
         return column.distinct.spread(reading.numbers)
+
+    def read_cell(self, cell: object) -> float | None:
+        if self.factors or self.guessed_thousands:
+            return None
+        if type(cell) is not str:
+            return None if self.unit == "%" else bare_number(cell)
+        numeral = parse_numeral(cell)
+        value = numeral.value(self.decimal_comma)
+        return value if numeral.unit == self.unit and not isnan(value) else None
 
     def _check_units(self, column: Column, numerals: Sequence[Numeral]) -> None:
         units = {self.unit or "", *(numeral.unit for numeral in numerals)} - {""}

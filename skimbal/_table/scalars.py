@@ -2,6 +2,7 @@
 
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from math import nan
 from numbers import Real
 
 import numpy as np
@@ -12,6 +13,7 @@ _PLACEHOLDERS = frozenset(
     | {"", "\\n", "not available", "not applicable", "value", "div/0", "ref", "num"}
 )
 _AROUND_PLACEHOLDERS = " \t\r\n\xa0?-\u2013\u2014_.*#!<>()"
+_USUAL_NUMBERS = float, int, np.float32, np.int64, np.int32, np.bool_
 _MONTH = 365.25 / 12 * 86400
 
 
@@ -41,6 +43,13 @@ def plain(cell: object) -> str | float | datetime:
     if type(cell).__name__ == "MonthDayNano" and isinstance(cell, tuple):  # of Arrow
         return float(np.dot(cell, [_MONTH, 86400, 1e-9]))
     return as_text(cell)
+
+
+def bare_number(cell: object) -> float | None:
+    """Return a cell of one of the usual types of numbers, or NaN for None."""
+    if isinstance(cell, _USUAL_NUMBERS):
+        return float(cell)
+    return nan if cell is None else None
 
 
 def as_text(cell: object) -> str:

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,7 @@ from skimbal._table.forms import (
     as_frame_or_matrix,
     columns_of,
     header_of,
+    only_row,
 )
 from skimbal._table.kinds import Kind, Unused
 from skimbal._table.number import Number
@@ -145,6 +148,8 @@ class Schema:
 
         scikit-learn's messages about the columns name the fitted `estimator`.
         """
+        if self._names and (cells := only_row(X, self._names)) is not None:
+            return self._read_row(cells, X)
         return self.read(self._checked(X, estimator))
 
     def read(self, X: FrameOrMatrix) -> Table:
@@ -165,6 +170,29 @@ class Schema:
         else:
             values, texts = self._read_columns(columns_of(X, self.header))
         check_values(values, X, self.header, self.raw)
+        return Table(self, values, texts)
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return [] if self.header.names is None else self.header.names.tolist()
+
+    @cached_property
+    def _each_kind(self) -> list[Kind]:
+        return list(map(self.kind, range(self.header.n_columns)))
+
+    def _read_row(self, cells: list[object], X: FrameOrMatrix) -> Table:
+        """Read one row, and make a column only of a cell that is out of the usual."""
+        kinds, texts = self._each_kind, {}
+        row = [kind.read_cell(cell) for kind, cell in zip(kinds, cells, strict=True)]
+        while None in row:
+            j = row.index(None)
+            kind, column = kinds[j], Column(self._names[j], [cells[j]])
+            row[j] = kind.read(column).item()
+            if isinstance(kind, Text):
+                texts[j] = kind.texts(column)
+        values = np.array([row], np.float64)
+        if self.raw or inf in row or -inf in row:
+            check_values(values, X, self.header, self.raw)
         return Table(self, values, texts)
 
     def _checked(self, X: Any, estimator: BaseEstimator | None) -> FrameOrMatrix:

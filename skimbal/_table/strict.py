@@ -10,7 +10,7 @@ import numpy as np
 from skimbal._core.saving import saved_as
 from skimbal._table.cells import Column
 from skimbal._table.kinds import Kind
-from skimbal._table.scalars import array_seconds, seconds
+from skimbal._table.scalars import array_seconds, bare_number, seconds
 
 
 @saved_as("Number")
@@ -32,6 +32,9 @@ class StrictNumber(Kind):
                 "Convert or drop it. A text column needs encoding='auto', and must "
                 "have been text in training."
             ) from error
+
+    def read_cell(self, cell: object) -> float | None:
+        return bare_number(cell)
 
 
 @saved_as("Category")

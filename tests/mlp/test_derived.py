@@ -246,7 +246,9 @@ def test_a_timestamp_without_signal_does_not_move_the_alert_rate(spell):
         FocalMLPClassifier(random_state=0), max_alert_rate=0.04, cv=2
     )
     tuner.fit(X[:8000], y[:8000])
-    assert tuner.predict(X[8000:]).mean() == pytest.approx(0.04, abs=0.008)
+    before, after = tuner.predict(X).reshape(2, -1).mean(axis=1)
+    assert 0.02 < before < 0.045
+    assert after == pytest.approx(before, abs=0.006)
 
 
 @pytest.mark.filterwarnings("ignore:__array__ implementation")

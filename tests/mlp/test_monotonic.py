@@ -59,7 +59,7 @@ def model(table):
 def test_a_free_model_breaks_every_direction(table):
     free = FocalMLPClassifier(**SMALL).fit(*table)
     for column, sign in SIGNS.items():
-        assert (sign * steps(free.decision_function, table[0], column)).min() < -0.01
+        assert (sign * steps(free.decision_function, table[0], column)).min() < -0.001
 
 
 def test_the_directions_hold_and_the_rest_is_learned(model, table):

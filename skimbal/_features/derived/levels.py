@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from skimbal._core.index import Index
 from skimbal._core.namespace import NUMPY, Array, Namespace
 from skimbal._core.saving import saved_as
 from skimbal._features.derived.derivation import N_FOLDS, Cells, Derivation, Evidence
@@ -72,10 +73,8 @@ class LevelStatistics(Derivation):
         )
 
     def served(self, xp: Namespace, cells: Cells) -> Array:
-        keys = level_keys(xp, cells, self.columns)
-        at = xp.searchsorted(self.keys, keys)
-        is_known = xp.abs(xp.take(self._padded_keys, at) - keys) <= 0  # Keras has no ==
-        return xp.take(self._served, xp.where(is_known, at, len(self.keys)), axis=0)
+        at = self._index.find(xp, level_keys(xp, cells, self.columns))
+        return xp.take(self._served, at, axis=0)
 
     def for_training(self, evidence: Evidence) -> np.ndarray:
         known = self.including(evidence)
@@ -125,8 +124,8 @@ class LevelStatistics(Derivation):
         return self.tallies @ np.tile(np.eye(self.width), (N_FOLDS, 1))
 
     @cached_property
-    def _padded_keys(self) -> np.ndarray:
-        return np.append(self.keys, self.keys[-1])
+    def _index(self) -> Index:
+        return Index(self.keys)
 
     @cached_property
     def _served(self) -> np.ndarray:
@@ -139,11 +138,11 @@ class LevelStatistics(Derivation):
 
 def level_keys(xp: Namespace, cells: Cells, columns: tuple[int, ...]) -> Array:
     """Return a number that stands for each row's level, or its pair of levels."""
-    first, *second = (
-        xp.where(xp.isnan(cells.numbers[j]), np.array(_MISSING), cells.numbers[j])
-        for j in columns
-    )
-    return first + second[0] * np.array(_PAIRING) if second else first
+    first = cells.numbers[columns[0]]
+    keys = xp.where(xp.isnan(first), xp.constant(_MISSING), first)
+    if len(columns) == 1:
+        return keys
+    return keys + level_keys(xp, cells, columns[1:]) * xp.constant(_PAIRING)
 
 
 def earlier_sums(

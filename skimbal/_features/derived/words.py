@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.linear_model import LogisticRegression
 
-from skimbal._core.namespace import Array, Namespace
+from skimbal._core.namespace import FLOATS, Array, Namespace
 from skimbal._core.sampling import sample_evenly
 from skimbal._core.saving import saved_as
 from skimbal._core.threads import row_slices
@@ -83,7 +83,8 @@ class TextScore(Derivation):
 
     def served(self, xp: Namespace, cells: Cells) -> Array:
         texts = cells.texts[self.column]
-        return np.column_stack([_lengths(texts), self._scores(texts).mean(axis=1)])
+        columns = np.column_stack([_lengths(texts), self._scores(texts).mean(axis=1)])
+        return columns[0].tolist() if xp is FLOATS else columns
 
     def for_training(self, evidence: Evidence) -> np.ndarray:
         texts = evidence.table.texts[self.column]

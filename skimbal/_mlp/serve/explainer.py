@@ -31,7 +31,7 @@ class Baseline:
         if row is None:
             product = np.zeros((1, len(model.ensemble.first_kernel)))
         else:
-            product = scorer.projection.product(row)
+            product = scorer.precise.product(row)
         return cls(changes_from(model, row), Trace.of(model, product.T))
 
 
@@ -45,11 +45,13 @@ class Explainer:
     def explain(self, table: Table, data: Matrix) -> Explanation:
         """Explain a table's rows, which the user gave as `data`."""
         encoder = self.scorer.model.encoder
+        scores = self.scorer.scores(table).reshape(len(table), -1)
+        base = self._baseline(table.values).trace.scores[:, 0]
 
         def of_slice(rows: slice) -> Contributions:
-            return self.contributions(encoder.values(table[rows])[:])
+            amounts = self.contributions(encoder.values(table[rows])[:])
+            return list(map(_adding_up, amounts, (scores[rows] - base).T))
 
-        base = self._baseline(table.values).trace.scores[:, 0]
         slices = self.slices(len(table), table.values)
         return gather(of_slice, slices, base, data, table.schema.header)
 
@@ -67,19 +69,16 @@ class Explainer:
         )
         start, end = (
             baseline.trace,
-            Trace.of(model, self.scorer.projection.product(values).T),
+            Trace.of(model, self.scorer.precise.product(values).T),
         )
         first = np.sum([halves.product_of_first(own) for halves, own in parts], axis=0)
 
-        found = []
-        for slopes, rise in zip(
-            slopes_of_halves(model, start, end, first.T),
-            end.scores - start.scores,
-            strict=True,
-        ):
-            amounts = [halves.amounts(own, slopes) for halves, own in parts]
-            found.append(_adding_up(baseline.changes.by_column(amounts, values), rise))
-        return found
+        return [
+            baseline.changes.by_column(
+                [halves.amounts(own, slopes) for halves, own in parts], values
+            )
+            for slopes in slopes_of_halves(model, start, end, first.T)
+        ]
 
     def _baseline(self, values: Matrix) -> Baseline:
         return self._zeros if sparse.issparse(values) else self._means

@@ -12,7 +12,8 @@ ops = keras.ops
 def to_keras(model: Model) -> keras.Model:
     """Return a Keras model that maps rows of numbers to class probabilities."""
     values = keras.Input((model.schema.header.n_columns,), dtype="float64")
-    log_odds = ops.transpose(model.log_odds(Namespace.of(ops, matmul=_matmul), values))
+    xp = Namespace.of(ops, constant=np.array, matmul=_matmul)
+    log_odds = ops.transpose(model.log_odds(xp, values))
     if model.ensemble.n_outputs > 1:
         return keras.Model(values, ops.softmax(log_odds))
     return keras.Model(values, ops.sigmoid(ops.concatenate([-log_odds, log_odds], 1)))

@@ -71,7 +71,7 @@ def survey(
     n_rows = int(renewal.max() * MAX_PASSES / model.ensemble.n_outputs)
     n_rows = max(n_rows, MIN_CLASS_ROWS * len(totals))
     rows = sample_evenly(labels.class_rows, n_rows, rng).rows
-    sizes = _sizes(Explainer(Scorer.of(model), means), values[rows], labels[rows])
+    sizes = _sizes(Explainer(Scorer(model), means), values[rows], labels[rows])
     if earlier is None:  # a class has earlier rows only in a model of an old format
         scales = (before > 0) * sizes.sum(axis=1).max()
         old = np.outer(scales, importances_from_weights(model))

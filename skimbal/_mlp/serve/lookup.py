@@ -1,68 +1,136 @@
-"""Ramps times a kernel, without forming the ramps.
+"""Features times a kernel, without forming the features.
 
-A column's ramps times their weights are a piecewise linear function of its value. So
-the product can be interpolated between the two knots around the value, at a cost that
-does not grow with the number of bins.
+A column's ramps times their weights are a piecewise linear function of its value, so
+the product can be interpolated between the two knots around it. Of a column's flags,
+at most one is set. Either way, the cost does not grow with the number of features.
+
+Cells here have the shape (columns, rows), which gives NumPy the longest loops.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from scipy import sparse
 
+from skimbal._features.flags import Flags
 from skimbal._features.numbers import Ramps
 
 
 @dataclass(frozen=True)
-class Lookup:
+class Picks:
+    """Some lines of a table, and how much to take of each, as (picks, rows)."""
+
+    lines: np.ndarray
+    shares: np.ndarray
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Rising values for each of several columns, one column's after another's."""
+
+    first: np.ndarray  # (columns, 1) the position of each column's first
+    later: np.ndarray  # (most, columns, 1) the values after it, padded with infinity
+
+    @classmethod
+    def of(cls, values: np.ndarray, sizes: np.ndarray) -> Self:
+        first = sizes.cumsum() - sizes
+        depths = np.arange(1, sizes.max())[:, None]
+        later = np.where(
+            depths < sizes, values.take(first + depths, mode="clip"), np.inf
+        )
+        return cls(first[:, None], later[:, :, None])
+
+    def reached(self, cells: np.ndarray) -> np.ndarray:
+        """Return the position of the last value up to each cell, or else the first."""
+        passed = (cells >= self.later).view(np.uint8)
+        return self.first + passed.sum(axis=0, dtype=np.min_scalar_type(len(passed)))
+
+
+@dataclass(frozen=True)
+class RampLookup:
     """The product of each column's ramps with a kernel, at each edge of its bins."""
 
     columns: np.ndarray
-    fill: np.ndarray  # (columns,)
-    knots: np.ndarray  # the bins' edges, one column's after another's
-    products: np.ndarray  # (knots, units)
-    first: np.ndarray  # (columns,) the position in `knots` of each column's first
-    last: np.ndarray
-    inner: np.ndarray  # (most, 1, columns) the knots between, padded with infinity
+    ramps: Ramps
+    steps: Steps
+    table: np.ndarray  # (edges, units)
 
     @classmethod
-    def of(cls, ramps: Ramps, centre: np.ndarray, weights: np.ndarray) -> Self:
-        """Tabulate ``(features - centre) @ weights``."""
-        inner = np.full((ramps.n_bins.max() - 1, 1, len(ramps.columns)), np.inf)
-        knots, products, start = [], [], 0
-        for j, n_bins in enumerate(ramps.n_bins):
-            own = slice(start, start + n_bins)
-            knots.append(np.append(ramps.low[start], ramps.high[own]))
-            inner[: n_bins - 1, 0, j] = knots[-1][1:-1]
-            # At the k-th knot, the first k ramps are one and the others zero.
-            features = np.tri(n_bins + 1, n_bins, -1)
-            products.append((features - centre[own]) @ weights[own])
-            start += n_bins
-        last = np.cumsum(ramps.n_bins + 1) - 1
-        return cls(
-            columns=ramps.columns,
-            fill=ramps.fill,
-            knots=np.concatenate(knots),
-            products=np.concatenate(products, dtype=np.float32),
-            first=last - ramps.n_bins,
-            last=last,
-            inner=inner,
-        )
+    def of(cls, ramps: Ramps, weights: np.ndarray) -> Self:
+        # At a column's k-th edge, its first k ramps are one and the others zero.
+        by_column = np.split(weights, ramps.n_bins.cumsum()[:-1])
+        table = [np.tri(len(own) + 1, len(own), -1) @ own for own in by_column]
+        steps = Steps.of(ramps.low, ramps.n_bins)
+        return cls(ramps.columns, ramps, steps, np.concatenate(table))
 
-    def product(self, cells: np.ndarray) -> np.ndarray:
-        """Map cells of shape (rows, columns) to a product of shape (rows, units)."""
-        filled = np.where(np.isnan(cells), self.fill, cells)
-        x = filled.clip(self.knots[self.first], self.knots[self.last])
-        below = self.first + (x >= self.inner).sum(axis=0, dtype=np.uint8)
-        low, high = self.knots.take(below), self.knots.take(below + 1)
-        share = (x - low) / (high - low)
+    @np.errstate(over="ignore")
+    def picks(self, cells: np.ndarray) -> list[Picks]:
+        ramps = self.ramps
+        np.copyto(cells, ramps.fill[:, None], where=np.isnan(cells))
+        bins = self.steps.reached(cells)
+        cells -= ramps.low.take(bins)
+        cells /= (ramps.high - ramps.low).take(bins)
+        shares = cells.clip(0, 1, out=cells)
+        below = bins + np.arange(len(cells))[:, None]  # each column has one more edge
+        return [Picks(below, 1 - shares), Picks(below + 1, shares)]
 
-        # A sparse matrix with each row's shares of the knots, two for each column.
-        shares = np.concatenate([1 - share, share], axis=1, dtype=np.float32)
-        knots = np.concatenate([below, below + 1], axis=1)
-        starts = np.arange(0, knots.size + 1, knots.shape[1])
+
+@dataclass(frozen=True)
+class FlagLookup:
+    """The weights of each column's flags, in the order of their values."""
+
+    columns: np.ndarray
+    values: np.ndarray
+    tolerances: np.ndarray
+    steps: Steps
+    table: np.ndarray  # (flags, units)
+
+    @classmethod
+    def of(cls, flags: Flags, weights: np.ndarray) -> Self:
+        order = np.lexsort((flags.values, flags.columns))
+        values, tolerances = flags.values[order], flags.tolerances[order]
+        columns, sizes = np.unique(flags.columns, return_counts=True)
+        steps = Steps.of(values - 2 * tolerances, sizes)
+        return cls(columns, values, tolerances, steps, weights[order])
+
+    def picks(self, cells: np.ndarray) -> list[Picks]:
+        at = self.steps.reached(cells)
+        distances = np.abs(cells - self.values.take(at))
+        return [Picks(at, distances <= self.tolerances.take(at))]
+
+
+Lookup = RampLookup | FlagLookup
+
+
+@dataclass(frozen=True)
+class Lookups:
+    """Several lookups, summed in one sparse product."""
+
+    each: tuple[Lookup, ...]
+    table: np.ndarray  # all their tables, in turn
+
+    @classmethod
+    def of(cls, each: Sequence[Lookup], dtype: type[np.floating]) -> Self:
+        return cls(tuple(each), np.concatenate([e.table for e in each], dtype=dtype))
+
+    def product(self, cells: Sequence[np.ndarray]) -> np.ndarray:
+        """Map each lookup's cells, which it may overwrite, to (rows, units)."""
+        lines, shares, start = [], [], 0
+        for lookup, own in zip(self.each, cells, strict=True):
+            for picks in lookup.picks(own):
+                lines.append(picks.lines + start)
+                shares.append(picks.shares)
+            start += len(lookup.table)
+        by_row = np.concatenate(lines, dtype=np.int32).T.copy()
         mixture = sparse.csr_array(
-            (shares.ravel(), knots.ravel(), starts), (len(x), len(self.knots))
+            (
+                np.concatenate(shares, dtype=self.table.dtype).T.ravel(),
+                by_row.ravel(),
+                np.arange(0, by_row.size + 1, by_row.shape[1], dtype=np.int32),
+            ),
+            (len(by_row), len(self.table)),
         )
-        return mixture @ self.products
+        mixture.eliminate_zeros()  # whole numbers mostly lie on an edge
+        return mixture @ self.table

@@ -1,11 +1,7 @@
-"""An encoder's features times a kernel, by the quickest way for each part of them.
-
-Dense products are in double precision, because the order of their sums varies with the
-number of rows. Sparse ones sum each row in one order, so single precision will do.
-"""
+"""An encoder's features times a kernel, by the quickest way for each part of them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -13,13 +9,15 @@ import numpy as np
 from skimbal._core.arrays import Matrix
 from skimbal._core.namespace import NUMPY
 from skimbal._core.threads import map_slices, row_slices
+from skimbal._features.block import Block
 from skimbal._features.encoder import BlockEncoder, Encoder, RawEncoder
+from skimbal._features.flags import Flags
 from skimbal._features.numbers import Ramps
 from skimbal._features.widened import Values
-from skimbal._mlp.serve.lookup import Lookup
+from skimbal._mlp.serve.lookup import FlagLookup, Lookup, Lookups, RampLookup
 
-# With fewer bins than this, a column's dense product is quicker than a lookup.
-MIN_LOOKUP_BINS = 5
+# With fewer ramps or flags, a column's dense product is quicker than a lookup.
+MIN_LOOKUP_FEATURES = 5
 
 
 @dataclass(frozen=True)
@@ -31,11 +29,14 @@ class Projection:
     n_units: int
 
     @classmethod
-    def of(cls, encoder: Encoder, kernel: np.ndarray) -> Self:
-        """Prepare a kernel of shape (units, features)."""
+    def of(
+        cls, encoder: Encoder, kernel: np.ndarray, dtype: type[np.floating] = np.float32
+    ) -> Self:
+        """Take a kernel of (units, features). Encoded ones are summed in `dtype`."""
         if isinstance(encoder, RawEncoder):
-            return cls(encoder, _RawProduct(_doubles(kernel.T)), len(kernel))
-        return cls(encoder, _BlockProduct.of(encoder, kernel.T), len(kernel))
+            weights = kernel.T.astype(np.float64, order="C")
+            return cls(encoder, _RawProduct(weights), len(kernel))
+        return cls(encoder, _BlockProduct.of(encoder, kernel.T, dtype), len(kernel))
 
     def map(
         self,
@@ -53,14 +54,22 @@ class Projection:
                 self.product(values[part if rows is None else rows[part]]).T
             )
 
-        n_rows = values.shape[0] if rows is None else len(rows)
-        slices = row_slices(n_rows, self.encoder.row_size(values) + self.n_units)
+        slices = self.slices(values.shape[0] if rows is None else len(rows))
         return np.concatenate(list(map_slices(of_slice, slices)), axis=-1)
+
+    def slices(self, n_rows: int) -> list[slice]:
+        """Cut rows into as many as `product` should take at once."""
+        # A slice takes some hundreds of calls, which matter more than the cache.
+        return row_slices(n_rows, (self.n_units + self.product.row_size) // 3 + 1)
 
 
 @dataclass(frozen=True)
 class _RawProduct:
     weights: np.ndarray
+
+    @property
+    def row_size(self) -> int:
+        return min(len(self.weights), 1024)  # wider rows are mostly sparse
 
     def __call__(self, values: Matrix) -> np.ndarray:
         return values.astype(np.float64, copy=False) @ self.weights
@@ -68,49 +77,61 @@ class _RawProduct:
 
 @dataclass(frozen=True)
 class _BlockProduct:
-    """The sum of lookups for long ramps, a dense product and a sparse one."""
+    """The sum of a dense product, lookups and a sparse product."""
 
-    rest: BlockEncoder  # the encoder without the ramps that are looked up
-    dense_weights: np.ndarray
-    sparse_weights: np.ndarray
-    lookups: tuple[Lookup, ...]
+    encoder: BlockEncoder
+    dense_blocks: tuple[Block, ...]
+    dense_weights: np.ndarray  # and last, what centring the features adds
+    lookups: Lookups | None
+    sparse_weights: np.ndarray  # each row is summed in one order, so float32 will do
 
     @classmethod
-    def of(cls, encoder: BlockEncoder, weights: np.ndarray) -> Self:
-        dense, sparse = np.split(weights, [len(encoder.centre)])
-        blocks, lookups, is_dense, start = [], [], np.ones(len(dense), bool), 0
-        for block in encoder.blocks:
-            features, start = np.arange(start, start + block.width), start + block.width
-            if (
-                isinstance(block, Ramps)
-                and (is_long := _to_look_up(encoder, block)).any()
-            ):
-                own = features[is_long[block.owners]]
-                lookups.append(
-                    Lookup.of(block.select(is_long), encoder.centre[own], dense[own])
-                )
-                is_dense[own], block = False, block.select(~is_long)
+    def of(
+        cls, encoder: BlockEncoder, weights: np.ndarray, dtype: type[np.floating]
+    ) -> Self:
+        ends = np.cumsum([block.width for block in encoder.blocks], dtype=np.intp)
+        *by_block, sparse = np.split(weights, ends)
+        blocks, dense = [], []
+        lookups: list[Lookup] = []
+        for block, own in zip(encoder.blocks, by_block, strict=True):
+            columns = block.feature_columns
+            is_long = np.bincount(columns)[columns] >= MIN_LOOKUP_FEATURES
+            if isinstance(block, Ramps) and is_long.any():
+                lookups.append(RampLookup.of(block.select(is_long), own[is_long]))
+                block, own = block.select(~is_long), own[~is_long]
+            elif isinstance(block, Flags) and is_long.any():
+                lookups.append(FlagLookup.of(block.select(is_long), own[is_long]))
+                block, own = block.select(~is_long), own[~is_long]
             if block.width:
                 blocks.append(block)
-        rest = replace(encoder, blocks=tuple(blocks), centre=encoder.centre[is_dense])
-        return cls(rest, _doubles(dense[is_dense]), sparse, tuple(lookups))
+                dense.append(own)
+        centring = -encoder.centre @ weights[: len(encoder.centre)]
+        return cls(
+            encoder,
+            tuple(blocks),
+            np.vstack([*dense, centring], dtype=dtype),
+            Lookups.of(lookups, dtype) if lookups else None,
+            np.ascontiguousarray(sparse),
+        )
+
+    @property
+    def row_size(self) -> int:
+        return len(self.dense_weights) + 4 * len(self.encoder.dense_columns)
 
     def __call__(self, values: Matrix) -> np.ndarray:
-        cells = self.rest.dense_cells(values)
-        product = self.rest.block_features(NUMPY, cells) @ self.dense_weights
-        for lookup in self.lookups:
-            # `rest` still reads those columns, for their scaled values.
-            product += lookup.product(cells[:, self.rest.places(lookup.columns)])
-        if self.rest.sparse.width:
-            product += self.rest.sparse.sparse_features(values) @ self.sparse_weights
+        """Return the product, of shape (rows, units)."""
+        encoder = self.encoder
+        cells = np.ascontiguousarray(encoder.dense_cells(values).T)
+
+        def cells_of(reader: Block | Lookup) -> np.ndarray:
+            return cells[encoder.places(reader.columns)]
+
+        parts = [b.features(NUMPY, cells_of(b).T).T for b in self.dense_blocks]
+        ones = np.ones((1, values.shape[0]))
+        features = np.concatenate([*parts, ones], dtype=self.dense_weights.dtype)
+        product = features.T @ self.dense_weights
+        if self.lookups is not None:
+            product += self.lookups.product(list(map(cells_of, self.lookups.each)))
+        if encoder.sparse.width:
+            product += encoder.sparse.sparse_features(values) @ self.sparse_weights
         return product
-
-
-def _to_look_up(encoder: BlockEncoder, ramps: Ramps) -> np.ndarray:
-    """Mark the long ramps, but not of a column whose direction rounding could turn."""
-    constrained = () if encoder.directions is None else encoder.directions.nonzero()
-    return (ramps.n_bins >= MIN_LOOKUP_BINS) & ~np.isin(ramps.columns, constrained)
-
-
-def _doubles(weights: np.ndarray) -> np.ndarray:
-    return weights.astype(np.float64, order="C")

@@ -30,7 +30,7 @@ class Trace:
     sizes: tuple[np.ndarray, ...]  # their sizes before it, which are never quite zero
     logits: np.ndarray  # (members, outputs, rows)
     posterior: np.ndarray  # the same, with the focal loss undone
-    scores: np.ndarray  # (outputs, rows), rounded as the scorer rounds them
+    scores: np.ndarray  # (outputs, rows), rounded as the scorer rounds those of a row
 
     @classmethod
     def of(cls, model: Model, product: np.ndarray) -> Self:

@@ -1,14 +1,23 @@
-"""A model's log-odds in NumPy, faster than its own forward pass gives them."""
+"""A model's log-odds in NumPy, faster than its own forward pass gives them.
+
+Many rows are summed in single precision. A few are summed in double, as are those of a
+monotonic model, whose directions rounding could turn. Those sums are then rounded,
+which hides their order, so that they do not depend on the number of rows.
+"""
 
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
 
 import numpy as np
 
 from skimbal._core.namespace import NUMPY
+from skimbal._core.threads import map_slices
 from skimbal._mlp.model import Model
 from skimbal._mlp.serve.projection import Projection
+from skimbal._mlp.serve.row import RowScorer
 from skimbal._table.schema import Table
+
+MAX_FEW_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -16,20 +25,42 @@ class Scorer:
     """`Model.log_odds`, with a `Projection` for the features and the first kernel."""
 
     model: Model
-    projection: Projection
-
-    @classmethod
-    def of(cls, model: Model) -> Self:
-        return cls(model, Projection.of(model.encoder, model.ensemble.first_kernel))
 
     def scores(self, table: Table) -> np.ndarray:
         """Return one score a row for two classes, else one for each class."""
-        log_odds = self.projection.map(self._log_odds, self.model.encoder.values(table))
-        scores = log_odds.T.astype(np.float64, order="C")
+        if len(table) == 1 and isinstance(table.values, np.ndarray) and self._row:
+            log_odds = self._row.log_odds(table)
+        else:
+            log_odds = self._log_odds(table)
+        scores = log_odds.astype(np.float32).T.astype(np.float64, order="C")
         return scores[:, 0] if len(log_odds) == 1 else scores
 
-    def _log_odds(self, product: np.ndarray) -> np.ndarray:
-        logits = self.model.ensemble.logits_from_product(NUMPY, product)
-        # Rounding to single precision hides the order of the double-precision sums,
-        # which varies with the number of rows.
-        return self.model.combine(NUMPY, logits).astype(np.float32)
+    @cached_property
+    def precise(self) -> Projection:
+        """The first kernel's product, in double precision."""
+        return Projection.of(
+            self.model.encoder, self.model.ensemble.first_kernel, np.float64
+        )
+
+    @cached_property
+    def _quick(self) -> Projection:
+        return Projection.of(self.model.encoder, self.model.ensemble.first_kernel)
+
+    @cached_property
+    def _row(self) -> RowScorer | None:
+        return RowScorer.of(self.model)
+
+    def _log_odds(self, table: Table) -> np.ndarray:
+        model = self.model
+        is_free = model.encoder.directions is None
+        projection = (
+            self._quick if is_free and len(table) > MAX_FEW_ROWS else self.precise
+        )
+
+        def of_slice(rows: slice) -> np.ndarray:
+            product = projection.product(model.encoder.values(table[rows])[:]).T
+            logits = model.ensemble.logits_from_product(NUMPY, product)
+            return model.combine(NUMPY, logits)
+
+        parts = map_slices(of_slice, projection.slices(len(table)))
+        return np.concatenate(list(parts), axis=1)

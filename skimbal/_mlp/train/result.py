@@ -48,7 +48,7 @@ class TrainedModel:
 
     @cached_property
     def scorer(self) -> Scorer:
-        return Scorer.of(self.model)
+        return Scorer(self.model)
 
     @cached_property
     def explainer(self) -> Explainer:
