@@ -21,7 +21,13 @@ from skimbal._core.copies import unfold_counts
 from skimbal._core.labels import Labels, positive_class
 from skimbal._core.scores import by_sorted_class
 from skimbal._threshold.audit import audit
-from skimbal._threshold.folds import CV, check_unsplit, draw_folds, is_drawn_here
+from skimbal._threshold.folds import (
+    CV,
+    check_unsplit,
+    draw_folds,
+    is_auto,
+    is_drawn_here,
+)
 from skimbal._threshold.goal import OPTION_NAMES, Goal
 from skimbal._threshold.money.amounts import CostColumns
 from skimbal._threshold.response import Response
@@ -85,7 +91,8 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         that holds that share out. "auto" is 0.3 with `confidence`, else 5, or as few
         as 2 if a class has fewer distinct rows or groups. These splits keep copies of
         a row together. Several splits are followed by a fit on all rows; a single
-        split's model is kept.
+        split's model is kept. Around a bare network and without `confidence`, "auto"
+        takes one fit, and tunes on the rows that its members hold out (see Notes).
     pos_label : label, default=None
         The class to flag. By default ``classes_[1]``, unless it holds over two thirds
         of the rows; then ``classes_[0]``.
@@ -124,7 +131,8 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         or after `retune` without labels.
     fold_thresholds_ : ndarray of shape (n_splits,) or (n_splits, n_classes), or None
         What each fold alone would choose; NaN where it lacks a class or cannot meet
-        the limits. None for a fixed threshold, or after `retune` without labels.
+        the limits. After one fit of a network, a fold is a member's held-out rows.
+        None for a fixed threshold, or after `retune` without labels.
     curve_ : dict of ndarray of shape (n_thresholds,), or None
         The held-out ``tp``, ``fp``, ``fn``, ``tn``, ``precision``, ``recall``,
         ``fpr``, ``alert_rate`` and ``score`` at each ``threshold``. The first flags
@@ -146,6 +154,14 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
     pooled. The threshold is taken between the peak of the smoothed curve and the best
     point by calibrated probabilities, which does better on new data than the curve's
     highest point. It lies midway between two scores.
+
+    The members of :class:`FocalMLPClassifier` and :class:`WeightedMLPClassifier` each
+    hold out other rows for early stopping, so they serve as the folds. `best_score_`
+    and `curve_` are then those of single members, which their average tends to beat.
+    Folds are still drawn for a network in a pipeline, without early stopping or with
+    ``X_val``; if a class has under five distinct rows or groups; and if
+    ``n_estimators * validation_fraction`` is under one, unless that holds out 500 of
+    each class.
 
     With costs by row, a monotone spline of the held-out scores gives each row's
     probability ``p``, whatever the estimator's units or class weights. The row's
@@ -287,12 +303,18 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         """Train the estimator unless it is frozen, and score rows unless none tune."""
         model, X, labels = self.estimator, trainer.X, trainer.labels
         frozen = isinstance(model, FrozenEstimator)
+        may_fit_once = is_auto(self.cv) and goal.confidence is None and not frozen
         if goal.fixed_threshold is not None:
+            # In a cache, this is then the same fit as that of a tuned threshold.
+            if may_fit_once and self.memory and (scored := trainer.fit_once()):
+                return replace(scored, held_out=None)
             return ScoredModel(model if frozen else trainer.fit(), None)
         if frozen:
             held_out = trainer.response.on_new_rows(model, X, labels, None)
             goal.check_evidence(labels, held_out.bundles)
             return ScoredModel(model, held_out)
+        if may_fit_once and (scored := trainer.fit_once()):
+            return scored
         folds = draw_folds(self.cv, goal, X, labels, groups, self.random_state)
         return trainer.hold_out(folds, self.n_jobs, self.verbose)
 
@@ -328,6 +350,7 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
             New values of `threshold`, `scoring`, `costs`, the limits or `confidence`.
             The others stay as they were fitted; pass None to lift a limit. With
             metadata routing, any other name is metadata of the new rows for the scorer.
+            `confidence` needs new rows if folds or a network's members gave the scores.
 
         Returns
         -------

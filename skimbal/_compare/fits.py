@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
+from skimbal._core.held_out import HeldOut, HoldsRowsOut
 from skimbal._table.forms import FrameOrMatrix
 from skimbal._threshold.routing import groups_for
 from skimbal._threshold.search.limits import OutOfReach
@@ -26,7 +27,7 @@ class Fit:
 
 
 class _Timed(Pipeline):
-    """A pipeline that notes how long its fit took, even from within a tuner."""
+    """A pipeline of one model, which notes how long its fit took within a tuner."""
 
     def fit(
         self, X: FrameOrMatrix, y: ArrayLike | None = None, **params: object
@@ -35,6 +36,19 @@ class _Timed(Pipeline):
         super().fit(X, y, **params)
         self.fit_time_ = perf_counter() - start
         return self
+
+    def _fit_holding_out(
+        self, X: object, y: np.ndarray, **params: object
+    ) -> HeldOut | None:
+        """Pass on the offer of a model that `HoldsRowsOut`."""
+        ((step, model),) = self.steps
+        if not isinstance(model, HoldsRowsOut):
+            return None
+        own = {name.removeprefix(f"{step}__"): value for name, value in params.items()}
+        start = perf_counter()
+        held_out = model._fit_holding_out(X, y, **own)
+        self.fit_time_ = perf_counter() - start
+        return held_out
 
 
 @dataclass(frozen=True)

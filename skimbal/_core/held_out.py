@@ -5,7 +5,7 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Self
+from typing import Protocol, Self, runtime_checkable
 
 import numpy as np
 
@@ -52,6 +52,7 @@ class HeldOut:
     margins: Margins | None = None  # kept only if the scores are saturated
     leaks: bool = False  # whether the user's split repeats them, or trains on them
     costs: RowCosts | None = None  # only if they differ by row
+    by_members: bool = False  # whether a fold is what a member of the model held out
 
     @classmethod
     def whole(cls, labels: Labels, scores: np.ndarray, positive: int | None) -> Self:
@@ -118,3 +119,16 @@ class HeldOut:
             margins=None,
             costs=self.costs and self.costs[which],
         )
+
+
+@runtime_checkable
+class HoldsRowsOut(Protocol):
+    """A classifier that can score rows as if they were new, for the cost of one fit."""
+
+    def _fit_holding_out(
+        self, X: object, y: np.ndarray, **metadata: object
+    ) -> HeldOut | None:
+        """Fit as `fit` does, and return held-out log-odds in the fitted model's units.
+
+        Returns None, without training, if too few rows would be held out to tune on.
+        """

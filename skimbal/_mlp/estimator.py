@@ -1,7 +1,6 @@
 """The methods of both network estimators."""
 
-import sys
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,26 +10,28 @@ from skimbal._core.arrays import Seed, take
 from skimbal._core.base import LogOddsClassifier
 from skimbal._core.copies import unfold_counts
 from skimbal._core.explanation import Explanation
+from skimbal._core.held_out import HeldOut
 from skimbal._core.labels import Labels, check_classes
 from skimbal._core.process import start_tensorflow
-from skimbal._core.progress import is_open
 from skimbal._features.directions import Constraints, read_directions
-from skimbal._features.learning import learn_encoder
-from skimbal._features.report import report
 from skimbal._mlp.train.examples import Examples
 from skimbal._mlp.train.fitting import train, train_further, untrained
+from skimbal._mlp.train.intake import Intake
 from skimbal._mlp.train.kinship import Kinship
+from skimbal._mlp.train.member_scores import holds_out_enough, score_held_out
 from skimbal._mlp.train.recipe import Recipe
 from skimbal._mlp.train.result import TrainedModel
+from skimbal._mlp.train.validation import Validation
 from skimbal._table.forms import FrameOrMatrix, as_frame_or_matrix
 from skimbal._table.recognition import Selection
-from skimbal._table.schema import Schema, Table
+from skimbal._table.schema import Table
 from skimbal._table.shown import own_cells
 
 if TYPE_CHECKING:
     import keras
 
 MIN_FIRST_ROWS = 10
+_METHODS = "fit", "decision_function", "predict_proba"
 
 
 class BaseMLP(LogOddsClassifier[TrainedModel]):
@@ -80,25 +81,32 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
             The fitted estimator.
         """
         recipe = Recipe.of(self.get_params())
-        labels, X = Labels.read(y, sample_weight), as_frame_or_matrix(X)
-        labels.check_length(np.shape(X)[0])
-        if unfolded := unfold_counts(X, labels):
-            X, groups = take(X, unfolded.rows), take(groups, unfolded.rows)
-            labels = unfolded.labels
-        check_classes(labels.classes[labels.totals > 0], "y")
-        table = self._read_first(X, recipe)
-        directions = self._directions(table.schema, labels)
-        kinship = Kinship.find(table, labels, groups)
-
-        seed = self._draw_seed()
-        rng = np.random.default_rng(seed)
-        examples = _encode_first(recipe, table, labels, kinship, directions, rng)
-        validation = _read_validation(examples, X_val, y_val, sample_weight_val)
-
-        start = untrained(recipe, examples, seed, rng)
-        trained = train(recipe, start, examples, kinship, validation, rng)
-        self._result = trained.surveying(examples)
+        intake = self._take_in(recipe, X, y, sample_weight, groups)
+        self._train(recipe, intake, X_val, y_val, sample_weight_val)
         return self
+
+    def _fit_holding_out(
+        self,
+        X: object,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        **others: object,
+    ) -> HeldOut | None:
+        """See `HoldsRowsOut`. A subclass's own fit or scores are not bypassed."""
+        recipe = Recipe.of(self.get_params())
+        if (
+            any(value is not None for value in others.values())
+            or any(getattr(type(self), m) is not getattr(BaseMLP, m) for m in _METHODS)
+            or not recipe.early_stopping
+        ):
+            return None
+        intake = self._take_in(recipe, X, y, sample_weight, groups)
+        if not (intake.is_as_given and holds_out_enough(recipe, intake.kinship)):
+            return None
+        validation = cast(Validation, self._train(recipe, intake))
+        return score_held_out(self._fitted.model, validation, intake.kinship)
 
     def partial_fit(
         self,
@@ -140,15 +148,15 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
             _check_first_chunk(recipe, labels)
             table, seed = self._read_first(X, recipe), self._draw_seed()
             rng = np.random.default_rng(seed)
-            directions = self._directions(table.schema, labels)
-            kinship = Kinship.find(table, labels, None)
-            examples = _encode_first(recipe, table, labels, kinship, directions, rng)
+            intake = Intake.of(table, labels, None, self.monotonic_cst)
+            examples = intake.encode(recipe, rng)
             start = untrained(recipe, examples, seed, rng)
         else:
             start = self._fitted
-            directions = self._directions(start.model.schema, labels)
+            schema, n_classes = start.model.schema, len(labels.classes)
+            directions = read_directions(self.monotonic_cst, schema, n_classes)
             recipe.check_architecture(start.model, directions)
-            table = start.model.schema.extended(X, self).read_new(X, self)
+            table = schema.extended(X, self).read_new(X, self)
             evidence = Kinship.find(table, labels, None).evidence(table, labels)
             chunk = start.model.encoder.including(evidence)
             examples = Examples(table.schema, labels, chunk.encoder, chunk.values)
@@ -266,6 +274,44 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
         tags.input_tags.allow_nan = self.encoding is not None
         return tags
 
+    def _take_in(
+        self,
+        recipe: Recipe,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None,
+    ) -> Intake:
+        labels, X = Labels.read(y, sample_weight), as_frame_or_matrix(X)
+        labels.check_length(np.shape(X)[0])
+        is_as_given = True
+        if unfolded := unfold_counts(X, labels):
+            is_as_given = np.array_equal(unfolded.rows, np.arange(len(labels)))
+            X, groups = take(X, unfolded.rows), take(groups, unfolded.rows)
+            labels = unfolded.labels
+        check_classes(labels.classes[labels.totals > 0], "y")
+        table = self._read_first(X, recipe)
+        return Intake.of(table, labels, groups, self.monotonic_cst, is_as_given)
+
+    def _train(
+        self,
+        recipe: Recipe,
+        intake: Intake,
+        X_val: object = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
+    ) -> Validation | None:
+        """Train and keep new networks, and return what they were validated on."""
+        seed = self._draw_seed()
+        rng = np.random.default_rng(seed)
+        examples = intake.encode(recipe, rng)
+        own = _read_validation(examples, X_val, y_val, sample_weight_val)
+        start = untrained(recipe, examples, seed, rng)
+        validation = Validation.of(examples, intake.kinship, own, recipe, rng)
+        trained = train(recipe, start, examples, intake.kinship, validation, rng)
+        self._result = trained.surveying(examples)
+        return validation
+
     def _draw_seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
@@ -273,30 +319,9 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
         declared = self.categorical_features
         return Table.for_training(X, raw=recipe.raw, categorical_features=declared)
 
-    def _directions(self, schema: Schema, labels: Labels) -> np.ndarray | None:
-        return read_directions(self.monotonic_cst, schema, len(labels.classes))
-
     def _read(self, X: Any) -> Table:
         """Check X against the training columns, and read it as they were read."""
         return self._fitted.model.schema.read_new(X, self)
-
-
-def _encode_first(
-    recipe: Recipe,
-    table: Table,
-    labels: Labels,
-    kinship: Kinship,
-    directions: np.ndarray | None,
-    rng: np.random.Generator,
-) -> Examples:
-    """Learn the encoder from a model's first rows."""
-    evidence = kinship.evidence(table, labels)
-    encoded = learn_encoder(evidence, kinship.real, rng, directions)
-    if recipe.verbose and is_open(sys.stderr):
-        print(report(table.schema, encoded.encoder), file=sys.stderr)
-    return Examples(
-        table.schema, labels, encoded.encoder, encoded.values, encoded.label_features
-    )
 
 
 def _read_validation(

@@ -60,6 +60,11 @@ def draw_folds(
     return folds
 
 
+def is_auto(cv: CV) -> bool:
+    """Return whether the user leaves it to the tuner how to hold rows out."""
+    return cv is None or (isinstance(cv, str) and cv == "auto")
+
+
 def is_drawn_here(cv: CV) -> bool:
     """Return whether the tuner draws the splits itself, and not the user."""
     return cv is None or isinstance(cv, str | Real)
@@ -76,7 +81,7 @@ def check_unsplit(cv: CV, groups: ArrayLike | None) -> None:
 
 
 def _default_cv(cv: str | None, goal: Goal, fewest_bundles: int) -> float:
-    if cv not in ("auto", None):
+    if not is_auto(cv):
         raise ValueError(
             f"cv must be 'auto', a number or a splitter; got {cv!r}. To tune a fitted "
             "model, wrap it in sklearn.frozen.FrozenEstimator."

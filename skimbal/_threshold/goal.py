@@ -194,6 +194,18 @@ class Goal:
                 "hold out one row a group."
             )
 
+    def check_reusable(self, held_out: HeldOut) -> None:
+        """Require that rows which were scored for another goal can support this one."""
+        if self.confidence is not None and held_out.by_members:
+            raise ValueError(
+                f"confidence={self.confidence} needs rows that the model never saw, "
+                "but these scores are from single members of the network, on rows that "
+                "stopped its training. Set confidence before fit, which then holds "
+                "rows out for it, or pass retune a new X and y."
+            )
+        self.check_splits(len(held_out.fold_sizes), held_out.leaks)
+        self.check_evidence(held_out.labels, held_out.bundles)
+
     def check_splits(self, n_folds: int, leaks: bool) -> None:
         """Require that a guarantee is about one model, and rows that are new to it."""
         if self.confidence is not None and n_folds > 1:

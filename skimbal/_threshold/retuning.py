@@ -66,8 +66,7 @@ def retune(
         tuning = reset_budget(goal, model.tuning, rows)
     else:
         if held_out is not None:
-            goal.check_splits(len(held_out.fold_sizes), held_out.leaks)
-            goal.check_evidence(held_out.labels, held_out.bundles)
+            goal.check_reusable(held_out)
             goal.check_trade_off(objective, held_out.labels)
             held_out = replace(held_out, costs=goal.row_costs(columns))
         tuning = tune(goal, objective, held_out)

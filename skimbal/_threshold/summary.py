@@ -29,9 +29,18 @@ def summarise(model: TunedModel) -> str:
             *_promise(goal, held_out),
             *describe_results(goal, held_out, outcomes, "held-out"),
             *describe_sample(outcomes),
+            *_source(held_out),
             "Ranges are 95% intervals. Rows that chose a rule flatter it a little.",
         ]
     return "\n".join(lines)
+
+
+def _source(held_out: HeldOut) -> list[str]:
+    if not held_out.by_members or len(held_out.fold_sizes) == 1:
+        return []
+    return [
+        "One member of the network scored each row; together they tend to do better."
+    ]
 
 
 def _promise(goal: Goal, held_out: HeldOut) -> list[str]:

@@ -10,17 +10,16 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
+from skimbal._core.alignment import MAX_REFERENCE_ROWS, align
 from skimbal._core.arrays import Metadata, take, take_metadata
-from skimbal._core.held_out import HeldOut
+from skimbal._core.held_out import HeldOut, HoldsRowsOut
 from skimbal._core.labels import Labels
 from skimbal._core.scores import Margins, saturation
 from skimbal._core.splits import Split
-from skimbal._threshold.cache.store import fit_cached
+from skimbal._threshold.cache.store import fit_cached, run_cached
 from skimbal._threshold.folds import Folds
+from skimbal._threshold.one_fit import as_response
 from skimbal._threshold.response import Response
-
-# Enough rows to compare two models' scales, and a bound on the cost of scoring them.
-_MAX_REFERENCE_ROWS = 50_000
 
 
 @dataclass(frozen=True)
@@ -65,6 +64,17 @@ class Trainer:
             (self.labels if train is None else self.labels[train]).y,
             take_metadata(self.metadata, train, len(self.labels)),
         )
+
+    def fit_once(self) -> ScoredModel | None:
+        """Train on all the rows, if the estimator will hold enough out by itself."""
+        if not isinstance(self.estimator, HoldsRowsOut):
+            return None
+        model, y = clone(self.estimator), self.labels.y
+        own = run_cached(self.memory, _fit_holding_out, model, self.X, y, self.metadata)
+        if own.held_out is None:
+            return None
+        held_out = as_response(own.held_out, self.labels, self.response)
+        return replace(own, held_out=held_out)
 
     def hold_out(self, folds: Folds, n_jobs: int | None, verbose: int) -> ScoredModel:
         """Keep a single split's model. After several, train one on all the rows."""
@@ -129,12 +139,12 @@ class Trainer:
 
 def _reference_rows(splits: list[Split], n_rows: int) -> list[np.ndarray]:
     """Sample each split's training rows, such that the samples mostly coincide."""
-    if n_rows <= _MAX_REFERENCE_ROWS:
+    if n_rows <= MAX_REFERENCE_ROWS:
         return [split.train for split in splits]
     # A fixed stride could fall in step with the rows' groups, classes or folds.
     lots = np.random.default_rng(0).random(n_rows)
     return [
-        split.train[lots[split.train] < _MAX_REFERENCE_ROWS / len(split.train)]
+        split.train[lots[split.train] < MAX_REFERENCE_ROWS / len(split.train)]
         for split in splits
     ]
 
@@ -150,22 +160,7 @@ def _pool(
     return np.concatenate([align(f.held_out, f.reference, final[p]) for f, p in pairs])
 
 
-def align(scores: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Carry a fold model's scores into the final model's units, keeping their order.
-
-    `source` and `target` are the two models' scores of rows that both trained on, and
-    the map matches their quantiles. A model that memorises its training rows distorts
-    both alike, so the map holds for new rows, where a plain alert rate would not.
-    """
-    if scores.ndim == 2:
-        columns = zip(scores.T, source.T, target.T, strict=True)
-        return np.column_stack([align(*column) for column in columns])
-    knots, sizes = np.unique(source, return_counts=True)
-    middle_ranks = sizes.cumsum() - (sizes + 1) // 2
-    values = np.sort(target)[middle_ranks]
-    # Scores beyond the training rows' range stay apart, as far as they reach past it.
-    if (low := scores.min()) < knots[0]:
-        knots, values = np.append(low, knots), np.append(min(low, values[0]), values)
-    if (high := scores.max()) > knots[-1]:
-        knots, values = np.append(knots, high), np.append(values, max(high, values[-1]))
-    return np.interp(scores, knots, values).astype(target.dtype)
+def _fit_holding_out(
+    model: BaseEstimator, X: object, y: np.ndarray, metadata: Metadata
+) -> ScoredModel:
+    return ScoredModel(model, model._fit_holding_out(X, y, **metadata))

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from skimbal._core.labels import check_classes
 from skimbal._core.process import start_tensorflow
 from skimbal._features.directions import feature_signs
 from skimbal._mlp.ensemble import Ensemble
@@ -67,20 +66,12 @@ def train(
     start: TrainedModel,
     examples: Examples,
     kinship: Kinship,
-    own_validation: Examples | None,
+    validation: Validation | None,
     rng: np.random.Generator,
 ) -> TrainedModel:
     """Train for the recipe's epochs, or until the validation rows say to stop."""
     start = _taking_in(recipe, start, examples)
     recipe = recipe.for_rows(len(examples.labels))
-    validation = None
-    if own_validation is not None:
-        if recipe.early_stopping:
-            check_classes(start.classes[own_validation.labels.totals > 0], "y_val")
-        validation = Validation.on_own_rows(own_validation, rng)
-    elif recipe.early_stopping:
-        validation = Validation.by_holding_out(examples, kinship, recipe, rng)
-
     examples = examples.for_many_visits()
     schedule = _schedule(recipe, examples, kinship, rng)
     held = None if validation is None else validation.held

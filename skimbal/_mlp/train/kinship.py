@@ -1,6 +1,7 @@
 """How the training rows depend on each other, and so which may validate which."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from skimbal._mlp.train.synthetic import Synthetic
 from skimbal._table.schema import Table
 
 MIN_INEXACT_ROWS = 25
+MIN_SHARED_BUNDLES = 5
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,16 @@ class Kinship:
         """The real rows of each class, counting copies once."""
         return n_distinct(self.copies, self.real)
 
+    @cached_property
+    def fewest_bundles(self) -> int:
+        """The number of bundles in the class that has the fewest."""
+        return int(self.bundles.per_class(self.real).min())
+
+    def can_share_out(self, n_members: int, fraction: float) -> bool:
+        """Return whether the members, between them, hold out every real row."""
+        least = max(self._least_bundles(fraction), MIN_SHARED_BUNDLES)
+        return n_members * fraction >= 1 and self.fewest_bundles >= least
+
     def evidence(self, table: Table, labels: Labels) -> Evidence:
         """Describe all the rows to the encoder. Synthetic ones go with a parent."""
         if self.synthetic is None:
@@ -70,11 +82,19 @@ class Kinship:
         Each holds out other real rows, and the synthetic rows that were made from them.
         A class that has no row to spare and one to keep stays whole in training.
         """
-        least = 2 if self.bundles.grouped else 0.999 / min(fraction, 1 - fraction)
+        least = self._least_bundles(fraction)
         held = self.bundles.hold_out(self.real, fraction, n_members, least, rng)
+        if self.can_share_out(n_members, fraction):
+            # Deal out the few bundles that rounding the members' shares left over.
+            left = np.flatnonzero(~held.any(axis=1) & (self.real.row_weights > 0))
+            ids = left if self.bundles.ids is None else self.bundles.ids[left]
+            held[left, np.unique(ids, return_inverse=True)[1] % n_members] = True
         if self.synthetic is None:
             return held
         return np.concatenate([held, held[self.synthetic.parents].any(axis=1)])
+
+    def _least_bundles(self, fraction: float) -> float:
+        return 2 if self.bundles.grouped else 0.999 / min(fraction, 1 - fraction)
 
 
 def _appended(table: Table, labels: Labels, n_grouped: int) -> Synthetic:

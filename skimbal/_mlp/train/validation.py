@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
+from skimbal._core.labels import check_classes
 from skimbal._core.namespace import NUMPY
 from skimbal._core.sampling import sample_evenly
 from skimbal._features.members import MemberFeatures
@@ -30,6 +31,24 @@ class Validation:
     rows: np.ndarray  # a sample of them, if they are many
     stands_for: np.ndarray  # for each class, how many rows each of those counts for
     member_features: MemberFeatures | None = None
+
+    @classmethod
+    def of(
+        cls,
+        examples: Examples,
+        kinship: Kinship,
+        own: Examples | None,
+        recipe: Recipe,
+        rng: np.random.Generator,
+    ) -> Self | None:
+        """Validate on the user's `own` rows, or else as early stopping needs."""
+        if own is not None:
+            if recipe.early_stopping:
+                check_classes(own.labels.classes[own.labels.totals > 0], "y_val")
+            return cls.on_own_rows(own, rng)
+        if recipe.early_stopping:
+            return cls.by_holding_out(examples, kinship, recipe, rng)
+        return None
 
     @classmethod
     def on_own_rows(cls, examples: Examples, rng: np.random.Generator) -> Self:
@@ -77,13 +96,22 @@ class Validation:
         return Outputs.join(
             [
                 self._run(
-                    ensemble.member(index), self._values(index), self.rows[is_own]
+                    ensemble.member(index), self.values_for(index), self.rows[is_own]
                 )
                 for index, is_own in enumerate(self.held[self.rows].T)
             ]
         )
 
-    def _values(self, member: int) -> Values:
+    def folds(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Deal out those of `rows` that are held out, each to one member that does."""
+        held = cast(np.ndarray, self.held)[rows]
+        # A share overlaps those that follow it, so this keeps the folds even.
+        claims = held.astype(np.int8) + (held & ~np.roll(held, -1, axis=1))
+        owners = claims.argmax(axis=1)
+        return [rows[own & (owners == index)] for index, own in enumerate(held.T)]
+
+    def values_for(self, member: int) -> Values:
+        """Return the values with no trace of the labels that a member holds out."""
         values, own = self.examples.values, self.member_features
         return values if own is None else own.as_seen_by(member, values)
 

@@ -5,6 +5,7 @@ import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from io import BytesIO
+from typing import TypeVar, cast
 
 import numpy as np
 from joblib import Memory
@@ -15,6 +16,8 @@ from skimbal._core.arrays import Metadata
 from skimbal._threshold.cache.fingerprint import Fingerprint
 from skimbal._threshold.cache.installed import environment
 
+Fitted = TypeVar("Fitted")
+
 
 def fit_cached(
     memory: str | os.PathLike[str] | Memory | None,
@@ -23,17 +26,35 @@ def fit_cached(
     y: np.ndarray,
     metadata: Metadata,
 ) -> BaseEstimator:
-    """Fit a model, or load the same fit. What cannot be cached is simply fitted."""
-    entry = _find_entry(memory, model, X, y, metadata)
+    """Fit a model, or load the same fit."""
+    return run_cached(memory, _fit, model, X, y, metadata)
+
+
+def run_cached(
+    memory: str | os.PathLike[str] | Memory | None,
+    fit: Callable[[BaseEstimator, object, np.ndarray, Metadata], Fitted],
+    model: BaseEstimator,
+    X: object,
+    y: np.ndarray,
+    metadata: Metadata,
+) -> Fitted:
+    """Call `fit`, or load its result. What cannot be cached is simply fitted."""
+    entry = _find_entry(memory, fit.__name__, model, X, y, metadata)
     if entry is None:
-        return model.fit(X, y, **metadata)
+        return fit(model, X, y, metadata)
     # Pickling runs the user's code, which may raise anything.
     with suppress(Exception):
-        return entry.load()
-    fitted = model.fit(X, y, **metadata)
+        return cast(Fitted, entry.load())
+    fitted = fit(model, X, y, metadata)
     with suppress(Exception):
         entry.store(fitted)
     return fitted
+
+
+def _fit(
+    model: BaseEstimator, X: object, y: np.ndarray, metadata: Metadata
+) -> BaseEstimator:
+    return model.fit(X, y, **metadata)
 
 
 def _find_entry(
@@ -60,7 +81,7 @@ class _Entry:
         self.cached = memory.cache(_pickled_fit, ignore=["make"])
         self.key, self.code = fingerprint.digest(), fingerprint.code
 
-    def load(self) -> BaseEstimator:
+    def load(self) -> object:
         if not self.cached.check_call_in_cache(self.key, None):
             raise KeyError(self.key)
         code = self.code
@@ -71,7 +92,7 @@ class _Entry:
 
         return Unpickler(BytesIO(self.cached(self.key, None))).load()
 
-    def store(self, fitted: BaseEstimator) -> None:
+    def store(self, fitted: object) -> None:
         places = {id(code): place for place, code in enumerate(self.code)}
 
         class Pickler(pickle.Pickler):

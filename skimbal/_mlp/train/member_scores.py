@@ -1,0 +1,85 @@
+"""The scores that the members gave to the rows they held out, for tuning a rule."""
+
+from functools import partial
+
+import numpy as np
+from scipy.special import log_softmax
+
+from skimbal._core.alignment import MAX_REFERENCE_ROWS, align
+from skimbal._core.held_out import HeldOut
+from skimbal._core.namespace import NUMPY
+from skimbal._core.sampling import sample_evenly
+from skimbal._features.widened import Values
+from skimbal._mlp.ensemble import Ensemble
+from skimbal._mlp.losses import undo_focal
+from skimbal._mlp.model import Model
+from skimbal._mlp.serve.projection import Projection
+from skimbal._mlp.train.kinship import Kinship
+from skimbal._mlp.train.recipe import Recipe
+from skimbal._mlp.train.validation import Validation
+
+# Members that leave some rows out must hold out this many bundles of each class.
+MIN_PARTIAL_EVIDENCE = 500
+
+
+def holds_out_enough(recipe: Recipe, kinship: Kinship) -> bool:
+    """Return whether the held-out rows will tune a rule as well as folds would."""
+    n_members, fraction = recipe.n_members, recipe.validation_fraction
+    return (
+        kinship.can_share_out(n_members, fraction)
+        or min(n_members * fraction, 1) * kinship.fewest_bundles >= MIN_PARTIAL_EVIDENCE
+    )
+
+
+def score_held_out(model: Model, validation: Validation, kinship: Kinship) -> HeldOut:
+    """Score each real row by a member that held it out, in the units of the model.
+
+    Each member's scores are aligned to the members' average, which is less spread, and
+    whose statistics of the labels rest on more rows. The rows that set that map keep
+    their cross-fitted features: as they are served, they would carry their own labels.
+    """
+    real = np.sort(np.concatenate(kinship.real.class_rows))
+    reference = sample_evenly([real], MAX_REFERENCE_ROWS, np.random.default_rng(0)).rows
+    shared = validation.examples.values
+    by_member = _log_odds(model, model.ensemble, shared, reference)
+    average = _comparable(by_member.mean(axis=0))
+
+    folds, scores = validation.folds(real), []
+    for index, rows in enumerate(folds):
+        if not len(rows):
+            continue
+        member, values = model.ensemble.member(index), validation.values_for(index)
+        (own,) = _log_odds(model, member, values, rows)
+        if values is shared:
+            source = by_member[index]
+        else:
+            (source,) = _log_odds(model, member, values, reference)
+        scores.append(align(_comparable(own), _comparable(source), average))
+    rows = np.concatenate(folds)
+    return HeldOut(
+        kinship.real[rows],
+        np.concatenate(scores),
+        positive=1 if model.ensemble.n_outputs == 1 else None,
+        fold_sizes=tuple(map(len, folds)),
+        rows=rows,
+        bundles=kinship.bundles[rows],
+        by_members=True,
+    )
+
+
+def _log_odds(
+    model: Model, members: Ensemble, values: Values, rows: np.ndarray
+) -> np.ndarray:
+    """Return each member's calibrated log-odds, as (members, outputs, rows)."""
+    projection = Projection.of(model.encoder, members.first_kernel, np.float64)
+    logits = projection.map(partial(members.logits_from_product, NUMPY), values, rows)
+    return model.calibration.apply(undo_focal(NUMPY, logits, model.gamma, axis=1))
+
+
+def _comparable(log_odds: np.ndarray) -> np.ndarray:
+    """Put the rows first, and take away what does not tell rows or classes apart.
+
+    Rounding hides the order of the sums, so that equal rows tie.
+    """
+    scores = log_odds[0] if len(log_odds) == 1 else log_softmax(log_odds, axis=0).T
+    return scores.astype(np.float32).astype(np.float64)
