@@ -22,6 +22,8 @@ class Index:
 
     def find(self, xp: Namespace, keys: Array) -> Array:
         """Return the positions of a column of keys, none of which is NaN."""
+        if xp.find is not None:
+            return xp.find(self.known, keys)
         if isinstance(keys, np.ndarray) and len(keys) >= MIN_HASHED:
             at = self._slots.take(self._hash(keys))
             crowded = np.flatnonzero(at == _CROWDED)

@@ -1,12 +1,12 @@
 """The array operations in which the models' mathematics is written.
 
 A function that takes a `Namespace`, always called `xp`, runs on NumPy to predict, on
-TensorFlow to train and on Keras to export.
+TensorFlow to train, and on Keras or ONNX to export.
 """
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import MISSING, dataclass, fields, replace
 from types import ModuleType
 from typing import TYPE_CHECKING, Self, TypeAlias
 
@@ -47,11 +47,13 @@ class Namespace:
     take: Operation
     transpose: Operation
     where: Operation
+    # The same as `Index.find`, of known keys and new ones, if there are hash tables.
+    find: Operation | None = None
 
     @classmethod
     def of(cls, library: ModuleType, **own: Operation) -> Self:
         """Take each operation from `library` by its name, except those in `own`."""
-        names = (field.name for field in fields(cls))
+        names = (field.name for field in fields(cls) if field.default is MISSING)
         return cls(**{name: own.get(name) or getattr(library, name) for name in names})
 
 
