@@ -1,0 +1,83 @@
+"""The levels of a category, as the values that a graph's input holds."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from math import isfinite
+from typing import Self
+
+import numpy as np
+
+from skimbal._core.index import Index
+from skimbal._table.category import Category
+from skimbal._table.cells import EXACT_INTEGERS
+from skimbal._table.scalars import as_text, seconds
+from skimbal._table.strict import StrictCategory
+from skimbal.onnx._graph import Tensor
+from skimbal.onnx._operations import namespace
+from skimbal.onnx._search import find, take
+
+MISSING_ID = -(2**63)
+_RESPELLINGS = str.strip, str.lower, str.upper, str.title, str.capitalize
+
+
+@dataclass(frozen=True)
+class LevelTable:
+    """Values of one type, and the number that each is read as. Any other is -1."""
+
+    keys: np.ndarray  # sorted: float64, int64, or text as objects
+    codes: np.ndarray
+
+    @classmethod
+    def of(cls, kind: Category | StrictCategory, as_strings: bool = False) -> Self:
+        """Take levels for numbers if they are all spelled as numbers or dates are."""
+        texts = [as_text(level) for level in kind.levels]
+        values = [_value(text) for text in texts]
+        if isinstance(kind, StrictCategory):
+            as_strings |= any(isinstance(level, str) for level in kind.levels)
+        if as_strings or not values or None in values:
+            return cls._of_texts(kind, texts)
+        codes = {value: float(i) for i, value in enumerate(values)}
+        ids = [value for value in values if isinstance(value, int)]
+        if len(ids) == len(values) and EXACT_INTEGERS <= max(map(abs, ids)) < 2**63:
+            return cls._sorted(codes | {MISSING_ID: np.nan}, np.int64)
+        if all(float(value) == value for value in ids):
+            return cls._sorted(codes, np.float64)
+        return cls._of_texts(kind, texts)
+
+    def read(self, column: Tensor) -> Tensor:
+        """Map a column of shape (rows, 1) to its codes, with NaN where missing."""
+        codes = np.append(self.codes, -1.0)
+        column = column.astype(self.keys.dtype)
+        if self.keys.dtype != np.float64:
+            return take(codes, find(self.keys, column))
+        at = Index(self.keys).find(namespace(column.graph), column[:, 0])
+        return np.where(np.isnan(column), column, take(codes[:, None], at))
+
+    @classmethod
+    def _of_texts(cls, kind: Category | StrictCategory, texts: list[str]) -> Self:
+        """List each level, and the usual other spellings that the kind accepts."""
+        codes = {text: float(i) for i, text in enumerate(texts)}
+        if isinstance(kind, Category):
+            others = {spell(text) for text in texts for spell in _RESPELLINGS}
+            codes |= {text: kind.read_cell(text) or 0.0 for text in others}
+        return cls._sorted(codes | {"": np.nan}, object)
+
+    @classmethod
+    def _sorted(cls, codes: dict, dtype: type) -> Self:
+        keys = sorted(codes)
+        return cls(np.array(keys, dtype), np.array([codes[k] for k in keys], float))
+
+
+def _value(text: str) -> float | None:
+    """Return the number, truth or date in seconds that `as_text` spells like this."""
+    if text in ("False", "True"):
+        return float(text == "True")
+    for parse in int, float:
+        with suppress(ValueError, OverflowError):
+            if as_text(number := parse(text)) == text and isfinite(number):
+                return number
+    with suppress(ValueError):
+        if as_text(moment := datetime.fromisoformat(text)) == text:
+            return seconds(moment)
+    return None
