@@ -21,6 +21,7 @@ from skimbal._core.copies import unfold_counts
 from skimbal._core.labels import Labels, positive_class
 from skimbal._core.scores import by_sorted_class
 from skimbal._threshold.audit import audit
+from skimbal._threshold.choice import tune
 from skimbal._threshold.folds import (
     CV,
     check_unsplit,
@@ -30,6 +31,7 @@ from skimbal._threshold.folds import (
 )
 from skimbal._threshold.goal import OPTION_NAMES, Goal
 from skimbal._threshold.money.amounts import CostColumns
+from skimbal._threshold.preconditions import check_evidence, check_trade_off
 from skimbal._threshold.response import Response
 from skimbal._threshold.retuning import NewRows, retune
 from skimbal._threshold.routing import Routes
@@ -37,7 +39,7 @@ from skimbal._threshold.search.objectives import ScorerInput
 from skimbal._threshold.search.scoring import Costs, Scoring
 from skimbal._threshold.summary import summarise
 from skimbal._threshold.trainer import ScoredModel, Trainer
-from skimbal._threshold.tuning import TunedModel, tune
+from skimbal._threshold.tuning import TunedModel
 
 
 def _estimator_has(name: str) -> Callable[["ThresholdTuner"], bool]:
@@ -275,7 +277,7 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
             labels, columns = unfolded.labels, columns[unfolded.rows]
         routed = self._routes(goal.scoring).in_fit(labels.weights, groups, params)
         objective = goal.objective(ScorerInput(X, routed.scorer, len(labels)))
-        goal.check_trade_off(objective, labels)
+        check_trade_off(goal, objective, labels)
 
         trainer = Trainer(
             self.estimator, X, labels, routed.estimator, response, self.memory
@@ -311,7 +313,7 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
             return ScoredModel(model if frozen else trainer.fit(), None)
         if frozen:
             held_out = trainer.response.on_new_rows(model, X, labels, None)
-            goal.check_evidence(labels, held_out.bundles)
+            check_evidence(goal, labels, held_out.bundles)
             return ScoredModel(model, held_out)
         if may_fit_once and (scored := trainer.fit_once()):
             return scored

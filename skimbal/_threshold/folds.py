@@ -11,7 +11,12 @@ from skimbal._core.arrays import Seed
 from skimbal._core.bundles import Bundles
 from skimbal._core.labels import Labels
 from skimbal._core.splits import RowPairs, Split, Splitter, draw_splits
-from skimbal._threshold.goal import Goal, check_class_sizes
+from skimbal._threshold.goal import Goal
+from skimbal._threshold.preconditions import (
+    check_class_sizes,
+    check_evidence,
+    check_splits,
+)
 
 CV: TypeAlias = str | float | Splitter | RowPairs | None
 
@@ -53,10 +58,10 @@ def draw_folds(
         _check_divisible(labels, bundles)
 
     folds = Folds(draw_splits(plan, X, labels, groups, bundles, random_state), bundles)
-    goal.check_splits(len(folds.splits), folds.leaks)
+    check_splits(goal, len(folds.splits), folds.leaks)
     for split in folds.splits:
         check_class_sizes(labels[split.train], "training")
-    goal.check_evidence(labels[folds.rows], bundles[folds.rows])
+    check_evidence(goal, labels[folds.rows], bundles[folds.rows])
     return folds
 
 

@@ -2,23 +2,19 @@
 
 from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self, cast
 
 import numpy as np
 
 from skimbal._core.arrays import Label
-from skimbal._core.bundles import Bundles
 from skimbal._core.checks import check_number
-from skimbal._core.held_out import HeldOut, RowCosts
-from skimbal._core.labels import Labels
+from skimbal._core.held_out import RowCosts
 from skimbal._core.saving import saved_as
 from skimbal._threshold.money.amounts import CostColumns
-from skimbal._threshold.money.savings import calibrating_rows
 from skimbal._threshold.search.limits import LIMIT_NAMES, Limit, Limits
 from skimbal._threshold.search.objectives import (
     NO_INPUT,
-    CountObjective,
     Objective,
     ScorerInput,
 )
@@ -26,7 +22,6 @@ from skimbal._threshold.search.scoring import (
     Costs,
     Scoring,
     cost_columns,
-    nominal,
     objective_of,
 )
 
@@ -137,103 +132,8 @@ class Goal:
                 f"{self.limits}. Use threshold='auto', or drop the limit."
             )
 
-    def check_trade_off(self, objective: Objective, labels: Labels) -> None:
-        """Refuse an objective under which a useless rule is as good as a perfect one.
-
-        This is the first call of a custom scorer, so an unsuitable one fails here too.
-        """
-        if self.cost_columns:
-            objective = replace(self, costs=nominal(cast(dict, self.costs))).objective()
-        if isinstance(objective, CountObjective):
-            labels = Labels(self.classes, np.arange(len(self.classes)).repeat(2))
-        rows = HeldOut.whole(labels, labels.codes, self.positive)
-        perfect = objective.of_rule(rows, labels.codes)
-        if self.positive is None:
-            return
-
-        flag_all = np.full(len(labels), self.positive)
-        opposed = any(limit.name != "min_recall" for limit in self.limits.each)
-        if objective.of_rule(rows, flag_all) >= perfect and not opposed:
-            raise ValueError(
-                "Flagging every row gives the best value of this scoring or these "
-                "costs. Add min_precision, max_fpr or max_alert_rate, or use "
-                "scoring='f1'."
-            )
-        positives = np.flatnonzero(labels.codes == self.positive)
-        flag_one = 1 - flag_all
-        flag_one[positives[:1]] = self.positive
-        opposed = self.min_recall is not None or len(positives) < 2
-        if not opposed and objective.of_rule(rows, flag_one) >= perfect:
-            raise ValueError(
-                "Flagging a single positive gives the best value of this scoring or "
-                "these costs. Add min_recall, or use scoring='f1'."
-            )
-
-    def check_evidence(self, labels: Labels, bundles: Bundles) -> None:
-        """Require held-out rows that can support the goal, whatever their scores."""
-        check_class_sizes(labels, "held-out")
-        if self.confidence is None:
-            return
-        self.check_independent(labels, bundles)
-        aside = ""
-        if self.cost_columns:
-            certifying = ~calibrating_rows(labels, bundles)
-            check_class_sizes(labels[~certifying], "calibrating")
-            labels, bundles = labels[certifying], bundles[certifying]
-            aside = ", beside the third that calibrates costs by row"
-        distinct = bundles.per_class(labels)
-        n_positives = int(distinct[self.positive])
-        self.limits.check_certifiable(n_positives, distinct.sum(), aside)
-
-    def check_independent(self, labels: Labels, bundles: Bundles) -> None:
-        """Require the sort of rows that a guarantee can rest on."""
-        if labels.weights is not None or bundles.grouped:
-            raise ValueError(
-                f"confidence={self.confidence} holds only for independent rows of "
-                "equal weight. Drop confidence, or drop sample_weight and groups and "
-                "hold out one row a group."
-            )
-
-    def check_reusable(self, held_out: HeldOut) -> None:
-        """Require that rows which were scored for another goal can support this one."""
-        if self.confidence is not None and held_out.by_members:
-            raise ValueError(
-                f"confidence={self.confidence} needs rows that the model never saw, "
-                "but these scores are from single members of the network, on rows that "
-                "stopped its training. Set confidence before fit, which then holds "
-                "rows out for it, or pass retune a new X and y."
-            )
-        self.check_splits(len(held_out.fold_sizes), held_out.leaks)
-        self.check_evidence(held_out.labels, held_out.bundles)
-
-    def check_splits(self, n_folds: int, leaks: bool) -> None:
-        """Require that a guarantee is about one model, and rows that are new to it."""
-        if self.confidence is not None and n_folds > 1:
-            raise ValueError(
-                f"confidence={self.confidence} holds only for the model that was "
-                f"scored, but {n_folds} folds score {n_folds} others. Fit with "
-                "cv='auto' or a fraction, or retune on new rows."
-            )
-        if self.confidence is not None and leaks:
-            raise ValueError(
-                f"confidence={self.confidence} needs distinct held-out rows that are "
-                "not trained on, but cv repeats some. Fit with cv='auto' or a "
-                "fraction, or retune on new rows."
-            )
-
     def default_scoring(self) -> str:
         """Return the metric that "auto" stands for: the one that opposes the limits."""
         if self.limits:
             return "recall" if self.min_recall is None else "precision"
         return "f1_macro" if self.positive is None else "f1"
-
-
-def check_class_sizes(labels: Labels, where: str, n_folds: int = 1) -> None:
-    """Require each class to have a row for each fold, not counting zero weights."""
-    for label, size in zip(labels.classes.tolist(), labels.sizes, strict=True):
-        if size < n_folds:
-            remedy = f"pass cv={size}" if size > 1 else "split the rows another way"
-            raise ValueError(
-                f"Class {label!r} has {size} of the {labels.sizes.sum()} {where} rows, "
-                f"but needs at least {n_folds}. Add rows of that class, or {remedy}."
-            )

@@ -12,12 +12,13 @@ from skimbal._core.bundles import Bundles
 from skimbal._core.held_out import HeldOut
 from skimbal._core.labels import Labels, positive_class
 from skimbal._core.scores import finite_scores, log_probabilities
+from skimbal._threshold.choice import tune
 from skimbal._threshold.goal import Goal
 from skimbal._threshold.money.amounts import CostColumns
 from skimbal._threshold.money.posterior import Posterior
+from skimbal._threshold.preconditions import check_evidence, check_trade_off
 from skimbal._threshold.rule import Rule
 from skimbal._threshold.search.scoring import Costs, Scoring, cost_columns
-from skimbal._threshold.tuning import tune
 
 
 def tune_threshold(
@@ -109,8 +110,8 @@ def tune_threshold(
     labels = Labels.read(y_true, sample_weight)
     goal = Goal.of(options, labels.classes, positive_class(labels, pos_label))
     objective = goal.objective()
-    goal.check_evidence(labels, Bundles(None))
-    goal.check_trade_off(objective, labels)
+    check_evidence(goal, labels, Bundles(None))
+    check_trade_off(goal, objective, labels)
 
     scores = _check_scores(y_score, len(labels.classes), goal.positive)
     held_out = HeldOut.whole(labels, scores, goal.positive)

@@ -13,9 +13,11 @@ from skimbal._core.labels import Labels
 from skimbal._core.scores import Margins, saturation
 from skimbal._table.forms import FrameOrMatrix
 from skimbal._threshold.budget import check_needs_no_labels, reset_budget
+from skimbal._threshold.choice import tune
 from skimbal._threshold.goal import Goal
+from skimbal._threshold.preconditions import check_reusable, check_trade_off
 from skimbal._threshold.search.objectives import Objective
-from skimbal._threshold.tuning import TunedModel, tune
+from skimbal._threshold.tuning import TunedModel
 
 
 @dataclass(frozen=True)
@@ -66,8 +68,8 @@ def retune(
         tuning = reset_budget(goal, model.tuning, rows)
     else:
         if held_out is not None:
-            goal.check_reusable(held_out)
-            goal.check_trade_off(objective, held_out.labels)
+            check_reusable(goal, held_out)
+            check_trade_off(goal, objective, held_out.labels)
             held_out = replace(held_out, costs=goal.row_costs(columns))
         tuning = tune(goal, objective, held_out)
     return replace(model, goal=goal, tuning=tuning, columns=columns)
