@@ -16,7 +16,7 @@ def search(X, y):
     grid = {"estimator__gamma": [0, 1, 2], "threshold": [0.1, 0.3, "auto"]}
     cv = StratifiedKFold(3, shuffle=True, random_state=0)
     with TemporaryDirectory() as cache:
-        model = ThresholdTuner(FocalMLPClassifier(random_state=0), cv=3, memory=cache)
+        model = ThresholdTuner(FocalMLPClassifier(random_state=0), memory=cache)
         best = GridSearchCV(model, grid, cv=cv).fit(X_train, y_train)
 
     flagged = best.predict(X_test)
