@@ -101,10 +101,10 @@ class Graph:
         names, name = [x.name for x in inputs], self.new_name()
         node = helper.make_node(operator, names, [name], name, domain=domain)
         node.attribute.extend(starmap(helper.make_attribute, attributes.items()))
-        # Before opset 16, LessOrEqual and GreaterOrEqual infer no shape.
-        version = self.ml_opset if domain else max(self.opset, 16)
+        version = self.ml_opset if domain else self.opset
         types = shape_inference.infer_node_outputs(
-            onnx.defs.get_schema(operator, version, domain),
+            # Older schemas of LessOrEqual infer nothing, and that of Less fits it.
+            onnx.defs.get_schema(operator.removesuffix("OrEqual"), version, domain),
             node,
             {x.name: x.type for x in inputs},
             {name: self.constants[name] for name in names if name in self.constants},

@@ -44,6 +44,7 @@ def declare_inputs(graph: Graph, parts: Parts, reserved: Collection[str]) -> Col
         if name in (names or ()) and columns[name].dtype != STRINGS
         else declare(name, NUMBERS)
         for name in dict.fromkeys(parts.cost_columns)
+        if not parts.n_outer_steps
     }
     return Columns(columns, amounts)
 
@@ -99,6 +100,8 @@ def _text_columns(step: object, names: np.ndarray) -> set[object]:
 def _selected(names: np.ndarray, columns: list[object] | slice | str) -> np.ndarray:
     """Return the names that a ColumnTransformer's selection stands for."""
     if isinstance(columns, slice):
+        if isinstance(columns.start, str) or isinstance(columns.stop, str):
+            raise ValueError(f"skl2onnx cannot convert {columns}. List those columns.")
         return names[columns]
     chosen = np.array(columns, ndmin=1)
     return names[chosen] if chosen.dtype.kind in "bi" else chosen

@@ -23,7 +23,7 @@ _RESPELLINGS = str.strip, str.lower, str.upper, str.title, str.capitalize
 
 @dataclass(frozen=True)
 class LevelTable:
-    """Values of one type, and the number that each is read as. Any other is -1."""
+    """Values of one type, and the number that each is read as. Others are -1."""
 
     keys: np.ndarray  # sorted: float64, int64, or text as objects
     codes: np.ndarray

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 from onnx.compose import add_prefix_graph
+from onnx.shape_inference import InferenceError, infer_shapes
 from skl2onnx import convert_sklearn
 from skl2onnx.common._container import ModelComponentContainer
 from skl2onnx.common._topology import Operator, Scope
@@ -53,12 +54,20 @@ def _converted(step: BaseEstimator, inputs: dict[str, Tensor]) -> Tensor:
     types = [
         (name, TENSOR_TYPES[x.dtype]([None, x.shape[1]])) for name, x in inputs.items()
     ]
-    model = convert_sklearn(
-        step,
-        initial_types=types,
-        target_opset=graph.opset,
-        custom_conversion_functions={SimpleImputer: _convert_imputer},
-    )
+    try:
+        model = convert_sklearn(
+            step,
+            initial_types=types,
+            target_opset=graph.opset,
+            custom_conversion_functions={SimpleImputer: _convert_imputer},
+        )
+        infer_shapes(model, check_type=True, strict_mode=True)
+    except (RuntimeError, InferenceError) as error:
+        raise ValueError(
+            f"skl2onnx cannot convert {type(step).__name__} for these inputs. Some "
+            "steps convert only in single precision, as in skl2onnx.to_onnx(model, "
+            f"X[:1].astype('float32')). Its error: {error}"
+        ) from error
     own = add_prefix_graph(model.graph, f"{graph.new_name()}/")
     others = {node.op_type for node in own.node if node.domain not in ("", ML)}
     if others or len(own.output) != 1:

@@ -20,7 +20,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
 
 from skimbal import FisherDiscriminant, FocalMLPClassifier, ThresholdTuner
 from skimbal._features.derived.calendar import CalendarPart, Gap
@@ -167,7 +167,7 @@ def test_a_score_at_the_threshold_is_flagged(numeric, rare, positive):
     assert (label.dtype, label[0]) == (bool, positive)
 
 
-def test_a_cost_that_the_estimator_does_not_read_is_an_input(rare):
+def test_costs_in_columns_that_the_pipeline_drops(rare):
     X = pd.DataFrame(rare[0]).add_prefix("c").assign(fee=2.0, loss=np.arange(1200) % 40)
     pipeline = make_pipeline(
         make_column_transformer((StandardScaler(), list(X)[:10])), FisherDiscriminant()
@@ -175,6 +175,13 @@ def test_a_cost_that_the_estimator_does_not_read_is_an_input(rare):
     costs = {"fp": "fee", "fn": "loss"}
     tuner = ThresholdTuner(pipeline, costs=costs, max_alert_rate=0.05).fit(X, rare[1])
     assert_exported(tuner, X, 1e-10)
+
+
+def test_a_tuner_after_other_steps_reads_its_costs_after_them(rare):
+    X = pd.DataFrame(rare[0]).add_prefix("c").assign(loss=np.arange(1200) % 40)
+    scaler = StandardScaler(with_mean=False).set_output(transform="pandas")
+    tuner = ThresholdTuner(FisherDiscriminant(), costs={"fp": 1, "fn": "loss"})
+    assert_exported(make_pipeline(scaler, tuner).fit(X, rare[1]), X, 1e-10)
 
 
 @pytest.mark.parametrize("method", ["predict_proba", "decision_function"])
@@ -276,6 +283,8 @@ def test_what_is_refused(rare):
     words = make_column_transformer((TfidfVectorizer(), "note"))
     with pytest.raises(ValueError, match=r"\['note'\] are free text"):
         to_onnx(make_pipeline(words, FisherDiscriminant()).fit(X, [0, 0, 1, 1]))
+    with pytest.raises(ValueError, match=r"PolynomialFeatures.*single precision"):
+        to_onnx(make_pipeline(PolynomialFeatures(), FisherDiscriminant()).fit(*rare))
     with pytest.raises(TypeError, match="got LogisticRegression"):
         to_onnx(ThresholdTuner(LogisticRegression()).fit(*rare))
     for unfitted in FocalMLPClassifier(), ThresholdTuner(FisherDiscriminant()):
