@@ -12,7 +12,7 @@ from skimbal._table.schema import Schema
 from skimbal._table.strict import StrictCategory
 from skimbal._table.text import Text
 from skimbal.onnx._graph import Graph, Tensor
-from skimbal.onnx._levels import LevelTable
+from skimbal.onnx._level_table import LevelTable
 
 
 @dataclass(frozen=True)

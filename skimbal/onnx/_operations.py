@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from skimbal._core.namespace import NUMPY, Namespace
 from skimbal.onnx._graph import TRACED, Graph, Operand, Tensor
-from skimbal.onnx._search import find, interp, searchsorted, take
+from skimbal.onnx._look_ups import find, interp, searchsorted, take
 
 _OPERATORS: dict[Callable, str] = {
     np.abs: "Abs",

@@ -16,9 +16,9 @@ from skimbal._threshold.tuning import TunedModel
 from skimbal.discriminant import FisherDiscriminant
 from skimbal.onnx._columns import Columns
 from skimbal.onnx._graph import Tensor
+from skimbal.onnx._look_ups import take
 from skimbal.onnx._operations import namespace
 from skimbal.onnx._parts import Parts
-from skimbal.onnx._search import take
 from skimbal.onnx._steps import names_in, transform
 
 

@@ -5,9 +5,9 @@ from onnx import helper
 from sklearn.base import BaseEstimator
 
 from skimbal.onnx._graph import ML, Graph, element_type
-from skimbal.onnx._inputs import declare_inputs
 from skimbal.onnx._parts import Parts
 from skimbal.onnx._prediction import predict
+from skimbal.onnx._signature import declare_inputs
 
 OPSET, ML_OPSET = 20, 4
 OUTPUTS = LABEL, PROBABILITIES = "label", "probabilities"
@@ -38,7 +38,7 @@ def to_onnx(model: BaseEstimator) -> onnx.ModelProto:
 
         The outputs are "label", of shape (n,), and "probabilities", of shape (n,
         n_classes) in the order of `classes_`. A column with the name of an output is
-        the input "label_" or "probabilities_".
+        the input ``label_`` or ``probabilities_``.
 
     Raises
     ------

@@ -14,8 +14,8 @@ from skimbal._table.cells import EXACT_INTEGERS
 from skimbal._table.scalars import as_text, seconds
 from skimbal._table.strict import StrictCategory
 from skimbal.onnx._graph import Tensor
+from skimbal.onnx._look_ups import find, take
 from skimbal.onnx._operations import namespace
-from skimbal.onnx._search import find, take
 
 MISSING_ID = -(2**63)
 _RESPELLINGS = str.strip, str.lower, str.upper, str.title, str.capitalize

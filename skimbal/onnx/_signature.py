@@ -12,7 +12,7 @@ from skimbal._table.category import Category
 from skimbal._table.strict import StrictCategory
 from skimbal.onnx._columns import Columns, refuse_free_text
 from skimbal.onnx._graph import Graph, Tensor
-from skimbal.onnx._levels import LevelTable
+from skimbal.onnx._level_table import LevelTable
 from skimbal.onnx._parts import Parts
 from skimbal.onnx._steps import names_in
 
