@@ -70,14 +70,17 @@ class Table:
             return Schema.of(header, kinds, constant_columns(X)).read(X)
         columns, kinds, texts = columns_of(X, header), [], {}
         values = np.empty((len(columns[0].source), len(columns)), order="F")
+        written = np.zeros(len(columns), bool)
         for j, column in enumerate(one_by_one(columns)):
             kind, values[:, j] = recognise(column, declared[j])
             kinds.append(kind)
+            if kind.name in ("category", "unused") and column.array is None:
+                written[j] = any(isinstance(c, str) for c in column.distinct.values)
             if isinstance(kind, Text):
                 texts[j] = kind.texts(column)
         schema = Schema.of(header, kinds, np.array([k == Unused() for k in kinds]))
         check_values(values, X, header, raw)
-        return cls(schema, values, texts)
+        return cls(replace(schema, written=written), values, texts)
 
     def __len__(self) -> int:
         return self.values.shape[0]
@@ -97,6 +100,7 @@ class Schema:
     raw: bool  # whether the values are used as they are, with no encoding
     usual: Kind = field(default_factory=StrictNumber)
     unused: np.ndarray | None = None  # a mask, if any column is unused
+    written: np.ndarray | None = None  # marks categories and unused columns of text
 
     @classmethod
     def of(cls, header: Header, kinds: Sequence[Kind], unused: np.ndarray) -> "Schema":

@@ -8,7 +8,8 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from skimbal._mlp.estimator import BaseMLP
-from skimbal._table.category import Category
+from skimbal._table.category import Category, Code
+from skimbal._table.schema import Schema
 from skimbal._table.strict import StrictCategory
 from skimbal.onnx._columns import Columns, refuse_free_text
 from skimbal.onnx._graph import Graph, Tensor
@@ -62,12 +63,15 @@ def _dtypes(estimator: BaseEstimator) -> list[np.dtype]:
         return [STRINGS if name in texts else NUMBERS for name in names.tolist()]
     schema = estimator._fitted.model.schema
     refuse_free_text(schema)
-    return [
-        LevelTable.of(kind).keys.dtype
-        if isinstance(kind, Category | StrictCategory)
-        else NUMBERS
-        for kind in map(schema.kind, range(schema.header.n_columns))
-    ]
+    return [_dtype(schema, j) for j in range(schema.header.n_columns)]
+
+
+def _dtype(schema: Schema, column: int) -> np.dtype:
+    if schema.written is not None and schema.written[column]:
+        return NUMBERS if isinstance(schema.kind(column), Code) else STRINGS
+    if isinstance(kind := schema.kind(column), Category | StrictCategory):
+        return LevelTable.of(kind).keys.dtype
+    return NUMBERS
 
 
 def _text_columns(step: object, names: np.ndarray) -> set[object]:

@@ -92,12 +92,14 @@ def table(seed, n=3000):
             "term": pd.Categorical(paid.to_period("Y").to_timestamp()),
             "zip": [f"{i:05}" for i in rng.integers(5 + seed, size=n)],
             "constant": float(seed),
+            "country": f"country {seed}",
+            "grade": pd.Categorical((item % 4).astype(str)),
         }
     )
     risk = 3.0 * ((shop + item) % 3 == 0) + 3 * (card % 5 == 0) + 3 * (member % 7 == 0)
     risk += 3 * ((paid.hour < 4) + 0 + (paid.day < 6) + (paid.month == 3))
     risk += 3 * (paid.day_of_week == 2) + rng.logistic(size=n)
-    for name in X.columns.drop(["amount", "skimbal/0", "constant"]):
+    for name in X.columns.drop(["amount", "skimbal/0", "constant", "country", "grade"]):
         X[name] = X[name].mask(rng.random(n) < 0.03)
     return X, np.asarray(risk)
 
@@ -125,7 +127,8 @@ def test_every_kind_of_column(network):
     X.loc[:20, "label"] = X["label"].str.upper()
     X.loc[:50, "member"] = -0.0
     session = assert_exported(network, X)
-    strings = dict.fromkeys(["label__", "label_", "zip"], "tensor(string)")
+    texts = "label__", "label_", "zip", "country", "grade"
+    strings = dict.fromkeys(texts, "tensor(string)")
     names = ["label__" if name == "label" else name for name in X]
     assert {x.name: x.type for x in session.get_inputs()} == (
         dict.fromkeys(names, "tensor(double)") | strings | {"card": "tensor(int64)"}
