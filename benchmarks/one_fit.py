@@ -1,14 +1,14 @@
 """A network tuned in one fit, beside the same network tuned on five folds.
 
-Run ``python -m benchmarks.one_fit [binary] [unseen] [raw_tables] [shuffled] [large]``.
+Run ``python -m benchmarks.one_fit [binary] [unseen] [raw_tables] [large]``.
 """
 
 import time
+from itertools import product
 
 import pandas as pd
 from sklearn.datasets import make_classification
 from sklearn.metrics import precision_score, recall_score
-from sklearn.model_selection import train_test_split
 
 from benchmarks._common import data_sets, folds, run_parts, unseen_sets
 from benchmarks.tables import about, split
@@ -86,28 +86,17 @@ def raw_tables():
     return summarised(rows, each=True)
 
 
-def shuffled():
-    """The same tables, tested on a random 30%, so that nothing drifts."""
-    rows = []
-    for name in TABLES:
-        X, y, X_test, y_test = split(name)
-        X, y = pd.concat([X, X_test]), pd.Series([*y, *y_test]).to_numpy()
-        X, X_test, y, y_test = train_test_split(
-            X, y, train_size=0.7, stratify=y, random_state=1
-        )
-        rows += both_ways(name, X, y, X_test, y_test)
-    return summarised(rows, each=True)
-
-
 def large():
-    """The cost of tuning on generated rows, of which all are scored."""
+    """The cost of tuning on generated rows, with a class of 1% or of 0.1%."""
     network = FocalMLPClassifier(random_state=0)
-    for n_rows in 10**4, 10**5, 10**6, 5 * 10**6:
-        X, y = make_classification(n_rows, 10, weights=[0.99], random_state=0)
+    for n_rows, share in product([10**5, 10**6, 5 * 10**6], [0.01, 0.001]):
+        X, y = make_classification(
+            n_rows, 10, weights=[1 - share], flip_y=share / 10, random_state=0
+        )
         network.fit(X, y)
-        tuned = cpu_seconds(ThresholdTuner(network), X, y)
-        yield {"Rows": f"{n_rows:,}", "CPU, fits": tuned / cpu_seconds(network, X, y)}
+        fits = cpu_seconds(ThresholdTuner(network), X, y) / cpu_seconds(network, X, y)
+        yield {"Rows": f"{n_rows:,}", "Rare share": share, "CPU, fits": fits}
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, binary, unseen, raw_tables, shuffled, large)
+    run_parts(__doc__, binary, unseen, raw_tables, large)

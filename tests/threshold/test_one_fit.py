@@ -14,7 +14,7 @@ from sklearn.metrics import f1_score, make_scorer
 from sklearn.pipeline import make_pipeline
 
 from skimbal import FocalMLPClassifier, ThresholdTuner, WeightedMLPClassifier, compare
-from skimbal._mlp.train import epochs, validation
+from skimbal._mlp.train import epochs, member_scores, validation
 
 SMALL = {"hidden_layer_sizes": (8,), "max_epochs": 4, "learning_rate": 0.03}
 NETWORK = FocalMLPClassifier(random_state=0, **SMALL)
@@ -155,6 +155,16 @@ def test_every_row_tunes_where_validation_takes_a_sample(monkeypatch):
     X, y = draw(2000)
     curve = ThresholdTuner(NETWORK).fit(X, y).curve_
     assert (curve["tp"][-1], curve["fp"][-1]) == (y.sum(), 2000 - y.sum())
+
+
+def test_a_sample_of_very_many_rows_keeps_the_classes_shares(monkeypatch):
+    monkeypatch.setattr(member_scores, "MAX_SCORED_ROWS", 500)
+    X, y = draw(2000)
+    for least, share in (10, 0.25), (100, 100 / y.sum()):
+        monkeypatch.setattr(member_scores, "MIN_SAMPLED_EVIDENCE", least)
+        curve = ThresholdTuner(NETWORK).fit(X, y).curve_
+        counts = curve["fp"][-1], curve["tp"][-1]
+        assert_allclose(counts, share * np.bincount(y), atol=0.5)
 
 
 class Shifted(FocalMLPClassifier):

@@ -20,6 +20,8 @@ from skimbal._mlp.train.validation import Validation
 
 # Members that leave some rows out must hold out this many bundles of each class.
 MIN_PARTIAL_EVIDENCE = 500
+# More rows than this are sampled, as far as that leaves each class so many bundles.
+MAX_SCORED_ROWS, MIN_SAMPLED_EVIDENCE = 1_000_000, 2000
 
 
 def holds_out_enough(recipe: Recipe, kinship: Kinship) -> bool:
@@ -32,14 +34,15 @@ def holds_out_enough(recipe: Recipe, kinship: Kinship) -> bool:
 
 
 def score_held_out(model: Model, validation: Validation, kinship: Kinship) -> HeldOut:
-    """Score each real row by a member that held it out, in the units of the model.
+    """Score real rows, each by a member that held it out, in the units of the model.
 
     Each member's scores are aligned to the members' average, which is less spread, and
     whose statistics of the labels rest on more rows. The rows that set that map keep
     their cross-fitted features: as they are served, they would carry their own labels.
     """
-    real = np.sort(np.concatenate(kinship.real.class_rows))
-    reference = sample_evenly([real], MAX_REFERENCE_ROWS, np.random.default_rng(0)).rows
+    rng = np.random.default_rng(0)
+    real = _rows_to_score(kinship, rng)
+    reference = sample_evenly([real], MAX_REFERENCE_ROWS, rng).rows
     shared = validation.examples.values
     by_member = _log_odds(model, model.ensemble, shared, reference)
     average = _comparable(by_member.mean(axis=0))
@@ -65,6 +68,19 @@ def score_held_out(model: Model, validation: Validation, kinship: Kinship) -> He
         bundles=kinship.bundles[rows],
         by_members=True,
     )
+
+
+def _rows_to_score(kinship: Kinship, rng: np.random.Generator) -> np.ndarray:
+    """Take the same share of each class, so that the rows need no weights."""
+    share = max(
+        MAX_SCORED_ROWS / kinship.real.sizes.sum(),
+        MIN_SAMPLED_EVIDENCE / kinship.fewest_bundles,
+    )
+    by_class = [
+        sample_evenly([rows], round(share * len(rows)), rng).rows
+        for rows in kinship.real.class_rows
+    ]
+    return np.sort(np.concatenate(by_class))
 
 
 def _log_odds(
