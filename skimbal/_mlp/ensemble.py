@@ -72,6 +72,11 @@ class Ensemble:
         """One for two classes, the logit of the second; else one for each class."""
         return self.layers[-1].bias.shape[1]
 
+    def with_first_kernel(self, kernel: Array) -> Self:
+        """Return the same members, with other weights or for other features."""
+        first, *rest = self.layers
+        return type(self)((Layer(kernel, first.bias), *rest))
+
     def member(self, index: int) -> Self:
         """Return a view of one member, as an ensemble."""
         first, *rest = self.layers

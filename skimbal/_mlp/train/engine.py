@@ -7,51 +7,30 @@ alone. The number of steps, gamma, weights, rates and random draws are its argum
 import math
 from functools import lru_cache, partial
 from threading import Lock
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from skimbal._core.arrays import Matrix
-from skimbal._core.backend import TENSORFLOW, tf
-from skimbal._core.namespace import NUMPY, Array
-from skimbal._mlp.ensemble import Ensemble, Layer
-from skimbal._mlp.losses import focal_loss, one_hot
-from skimbal._mlp.train import optimizer
+from skimbal._core.backend import tf
+from skimbal._core.namespace import NUMPY
+from skimbal._mlp.ensemble import Ensemble
 from skimbal._mlp.train.monotone import Bounds
 from skimbal._mlp.train.optimizer import Settings
 from skimbal._mlp.train.recipe import Recipe
 from skimbal._mlp.train.state import PLAIN_SETUP, Arrays, OptimizerState, Setup
+from skimbal._mlp.train.steps import Arguments, Batches, Progress, take_steps
+from skimbal._mlp.train.wide import WideKernel
 
 CALL_VALUES = 2**21
 MAX_CALL_STEPS = 512
+# A compilation takes as long as a thousand steps, so narrow encodings share one.
+MIN_ENCODED_WIDTH, OWN_WIDTH_UNIT = 128, 16
 # Dropout masks are drawn once, for this many rows, and each step takes a batch of them.
 # Drawing new ones would cost more than the rest of a small network's step.
 MASK_ROWS = 2048
 
 _compiling = Lock()
-
-
-class Batches(NamedTuple):
-    """The input of one call, with room for the most steps that a call can take."""
-
-    features: Array  # (steps, batch size, padded width)
-    own_features: Array  # (members, steps, batch size, padded number of them)
-    codes: Array  # (steps, batch size)
-    weights: Array  # (steps, batch size, members)
-    mask_choices: Array  # (steps,)
-    shares: Array  # (steps,) how much of a whole step each is
-    n_steps: Array  # those to take
-
-
-class Arguments(NamedTuple):
-    """What the compiled function takes."""
-
-    state: OptimizerState
-    settings: Settings
-    bounds: Bounds
-    masks: tuple[Array, ...]  # for each hidden layer: (choices, members, units, rows)
-    batches: Batches
 
 
 class Engine:
@@ -66,35 +45,29 @@ class Engine:
         state: OptimizerState | None = None,
         setup: Setup = PLAIN_SETUP,
     ) -> None:
-        self._n_features, self._rng = ensemble.first_kernel.shape[1], rng
-        self._rows_per_step = setup.rows_per_step
-        if state is None:
-            width = _padded(self._n_features)
-            state = OptimizerState.start(ensemble, width, recipe.raw, setup)
-        width, size = state.kernels[0].value.shape[1], recipe.batch_size
-
+        self._rng, self._rows_per_step = rng, setup.rows_per_step
+        self._n_features = ensemble.first_kernel.shape[1] - setup.n_wide_features
         self._n_own = setup.n_own_features
-        own_width = 16 * math.ceil(self._n_own / 16)
-        row_size = width + recipe.n_members * own_width
-        capacity = min(max(CALL_VALUES // (size * row_size), 1), MAX_CALL_STEPS)
-        self.rows_per_call = capacity * size
-        self._buffers = Batches(
-            features=np.zeros((capacity, size, width), np.float32),
-            own_features=np.zeros(
-                (recipe.n_members, capacity, size, own_width), np.float32
-            ),
-            codes=np.zeros((capacity, size), np.int32),
-            weights=np.zeros((capacity, size, recipe.n_members), np.float32),
-            mask_choices=np.zeros(capacity, np.int32),
-            shares=np.zeros(capacity, np.float32),
-            n_steps=np.array(0, np.int32),
-        )
+        narrow, wide = np.split(ensemble.first_kernel, [self._n_features], axis=1)
+        self._wide = None
+        if setup.n_wide_features:
+            self._wide = WideKernel(wide, recipe.n_members, recipe.learning_rate)
+        if state is None:
+            width = _padded(
+                max(self._n_features, 1 if recipe.raw else MIN_ENCODED_WIDTH)
+            )
+            own = ensemble.with_first_kernel(narrow)
+            state = OptimizerState.start(own, width, recipe.raw, setup)
+
+        self._buffers = _buffers(recipe, state, setup)
+        self.rows_per_call, size = self._buffers.codes.size, recipe.batch_size
         decay = recipe.decay(float(state.n_steps) + n_rows / size)
         scalars = recipe.gamma, recipe.learning_rate, decay, self._n_features
         self._settings = Settings(*(tf.constant(x, tf.float32) for x in scalars))
         self._masks = _draw_masks(recipe, rng)
         self._state = tf.nest.map_structure(tf.constant, state)
-        bounds = Bounds.of(setup.signs, ensemble, width)
+        signs = None if setup.signs is None else setup.signs[: self._n_features]
+        bounds = Bounds.of(signs, ensemble, state.width)
         self._bounds = tf.nest.map_structure(tf.constant, bounds)
 
         specs = tf.nest.map_structure(
@@ -110,11 +83,18 @@ class Engine:
 
         Returns the first member's logits as it met the rows, as (outputs, rows).
         """
-        self._fill_buffers(features, codes, weights)
-        batches = Batches(*map(tf.constant, self._buffers))
-        self._state, logits = self._run(self._arguments(batches))
-        by_output = logits.numpy().swapaxes(0, 1).reshape(-1, self.rows_per_call)
-        return by_output[:, : len(codes)]
+        n_rows, n_narrow = len(codes), self._n_features
+        if self._wide is None:
+            progress = self._call(features, codes, weights)
+        else:
+            wide = sparse.csr_array(features[:, n_narrow:])
+            self._buffers.wide_product[:, :n_rows] = self._wide.product(wide)
+            progress = self._call(features[:, :n_narrow], codes, weights)
+            gradient = progress.wide_gradient.numpy()[:, :n_rows]
+            number, share = float(self._state.n_steps), float(self._buffers.shares[0])
+            self._wide.step(wide, gradient, number, share)
+        logits = progress.logits.numpy().swapaxes(0, 1)
+        return logits.reshape(-1, self.rows_per_call)[:, :n_rows]
 
     def set_own_features(self, features: np.ndarray) -> None:
         """Give them as (members, rows, features), for the next call of `train`."""
@@ -125,14 +105,24 @@ class Engine:
     def ensemble(self) -> Ensemble:
         """Return the members as their running averages have them."""
         averages = tf.nest.map_structure(np.array, Arrays.averages(self._state))
-        first, *rest = averages.ensemble(NUMPY).layers
+        members = averages.ensemble(NUMPY)
+        parts = [members.first_kernel[:, : self._n_features].T]
+        if self._wide is not None:
+            parts.append(self._wide.weights)
         # In this order, a product with sparse rows does not copy the kernel.
-        unpadded = np.asfortranarray(first.kernel[:, : self._n_features])
-        return Ensemble((Layer(unpadded, first.bias), *rest))
+        return members.with_first_kernel(np.asfortranarray(np.concatenate(parts).T))
 
     def state(self) -> OptimizerState:
         """Return all that training needs to go on, as NumPy arrays."""
         return tf.nest.map_structure(np.array, self._state)
+
+    def _call(
+        self, features: Matrix, codes: np.ndarray, weights: np.ndarray
+    ) -> Progress:
+        self._fill_buffers(features, codes, weights)
+        progress = self._run(self._arguments(Batches(*map(tf.constant, self._buffers))))
+        self._state = progress.state
+        return progress
 
     def _arguments(self, batches: Batches) -> Arguments:
         return Arguments(
@@ -161,6 +151,28 @@ class Engine:
         buffers.n_steps[...] = math.ceil(n_rows / size)
 
 
+def _buffers(recipe: Recipe, state: OptimizerState, setup: Setup) -> Batches:
+    """Make room for as many steps as keep a call short."""
+    size, n_members = recipe.batch_size, recipe.n_members
+    n_own = 0 if recipe.raw else max(setup.n_own_features, 1)
+    own_width = OWN_WIDTH_UNIT * math.ceil(n_own / OWN_WIDTH_UNIT)
+    row_size = state.width + n_members * own_width
+    capacity = min(max(CALL_VALUES // (size * row_size), 1), MAX_CALL_STEPS)
+    n_wide_units = 0
+    if setup.n_wide_features:
+        capacity, n_wide_units = 1, len(state.kernels[0].value)
+    return Batches(
+        features=np.zeros((capacity, size, state.width), np.float32),
+        own_features=np.zeros((n_members, capacity, size, own_width), np.float32),
+        wide_product=np.zeros((n_wide_units, size), np.float32),
+        codes=np.zeros((capacity, size), np.int32),
+        weights=np.zeros((capacity, size, n_members), np.float32),
+        mask_choices=np.zeros(capacity, np.int32),
+        shares=np.zeros(capacity, np.float32),
+        n_steps=np.array(0, np.int32),
+    )
+
+
 def _padded(n_features: int) -> int:
     """Round up to a power of two or, for wide input, to a few steps between two."""
     power = max(16, 2 ** math.ceil(math.log2(n_features)))
@@ -185,58 +197,5 @@ def _draw_masks(recipe: Recipe, rng: np.random.Generator) -> tuple[tf.Tensor, ..
 @lru_cache(maxsize=32)
 def _compile(specs: Arguments) -> tf.types.experimental.ConcreteFunction:
     # TensorFlow caches by function, so a new partial lets an evicted entry be freed.
-    function = tf.function(partial(_take_steps), jit_compile=True, autograph=False)
+    function = tf.function(partial(take_steps), jit_compile=True, autograph=False)
     return function.get_concrete_function(specs)
-
-
-def _first_product(ensemble: Ensemble, shared: tf.Tensor, own: tf.Tensor) -> tf.Tensor:
-    """Multiply the first kernel by the shared features, and by each member's own."""
-    kernel = ensemble.first_kernel
-    product = kernel @ tf.transpose(shared)
-    n_members, _, n_own = own.shape
-    if not n_own:
-        return product
-    by_member = tf.reshape(kernel[:, :n_own], (n_members, -1, n_own))
-    return product + tf.reshape(
-        tf.matmul(by_member, own, transpose_b=True), product.shape
-    )
-
-
-def _take_steps(arguments: Arguments) -> tuple[OptimizerState, tf.Tensor]:
-    """Return the new state, and the first member's logits in each step."""
-    state, settings, bounds, masks, batches = arguments
-    capacity, batch_size = batches.codes.shape
-    n_outputs = state.biases[-1].value.shape[1]
-
-    def take_step(
-        i: tf.Tensor, state: OptimizerState, seen: tf.TensorArray
-    ) -> tuple[tf.Tensor, OptimizerState, tf.TensorArray]:
-        def dropout(layer: int, activations: Array) -> Array:
-            if not masks[layer].shape[0]:
-                return activations
-            choice = tf.gather(batches.mask_choices, i)
-            return activations * tf.gather(masks[layer], choice)
-
-        features, weights = (
-            tf.gather(batches.features, i),
-            tf.gather(batches.weights, i),
-        )
-        own_features = tf.gather(batches.own_features, i, axis=1)
-        targets = one_hot(TENSORFLOW, tf.gather(batches.codes, i), n_outputs)
-        values, share = Arrays.values(state), tf.gather(batches.shares, i)
-        with tf.GradientTape() as tape:
-            tape.watch(values)
-            ensemble = values.ensemble(TENSORFLOW)
-            product = _first_product(ensemble, features, own_features)
-            logits = ensemble.logits_from_product(TENSORFLOW, product, dropout)
-            losses = focal_loss(TENSORFLOW, logits, targets, settings.gamma, axis=1)
-            loss = tf.reduce_sum(losses * tf.transpose(weights)) / batch_size
-        gradients = tape.gradient(loss, values)
-        state = optimizer.update(state, gradients, settings, bounds, share)
-        return i + 1, state, seen.write(i, logits[0])
-
-    seen = tf.TensorArray("float32", capacity, element_shape=(n_outputs, batch_size))
-    _, state, seen = tf.while_loop(
-        lambda i, *_: i < batches.n_steps, take_step, (0, state, seen)
-    )
-    return state, seen.stack()

@@ -23,6 +23,7 @@ from skimbal._mlp.train.result import Tally, TrainedModel
 from skimbal._mlp.train.schedule import MIN_STEPS, Schedule, budget, passes
 from skimbal._mlp.train.state import Setup
 from skimbal._mlp.train.validation import Validation
+from skimbal._mlp.train.wide import n_wide_features
 
 if TYPE_CHECKING:
     from skimbal._mlp.train.engine import Engine
@@ -135,7 +136,11 @@ def _engine(
     start_tensorflow()
     from skimbal._mlp.train.engine import Engine  # imports TensorFlow
 
-    setup = setup._replace(signs=feature_signs(start.model.encoder))
+    encoder = start.model.encoder
+    setup = setup._replace(
+        signs=feature_signs(encoder),
+        n_wide_features=n_wide_features(encoder, start.optimizer),
+    )
     return Engine(
         recipe, start.model.ensemble, schedule.n_rows, rng, start.optimizer, setup
     )

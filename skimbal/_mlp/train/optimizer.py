@@ -8,11 +8,17 @@ import numpy as np
 
 from skimbal._core.backend import TENSORFLOW, tf
 from skimbal._mlp.train.monotone import Bounds, Box
-from skimbal._mlp.train.state import Adam, Arrays, Muon, OptimizerState, Parameter
+from skimbal._mlp.train.state import (
+    WARM_UP_STEPS,
+    Adam,
+    Arrays,
+    Muon,
+    OptimizerState,
+    Parameter,
+)
 
 MOMENTUM = 0.9
 SQUARE_MOMENTUM = 0.99
-WARM_UP_STEPS = 12
 # Gates learn this much faster than the layers.
 GATE_SPEED = 6.0
 

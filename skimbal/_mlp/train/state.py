@@ -12,6 +12,8 @@ from skimbal._core.namespace import Array, Namespace
 from skimbal._core.saving import saved_as
 from skimbal._mlp.ensemble import Ensemble, Layer
 
+WARM_UP_STEPS = 12
+
 
 class Setup(NamedTuple):
     """What sets one run of the engine apart, beyond the recipe."""
@@ -20,6 +22,7 @@ class Setup(NamedTuple):
     steps_before: float = 0  # those that the ensemble has had, if no state says so
     gates: np.ndarray | None = None  # (members, features), if not to start at one
     n_own_features: int = 0  # the leading features, of which each member has its own
+    n_wide_features: int = 0  # the last features, if they are sparse and very many
     signs: np.ndarray | None = None  # each feature's direction, if any has one
 
 
@@ -72,6 +75,11 @@ class OptimizerState(NamedTuple):
     # A scale for each member and feature: one array, or none for raw features.
     gates: tuple[Parameter, ...]
     n_steps: Array  # a float, since a small batch may take part of a step
+
+    @property
+    def width(self) -> int:
+        """The number of features, with their padding."""
+        return self.kernels[0].value.shape[1]
 
     @classmethod
     def start(cls, ensemble: Ensemble, width: int, raw: bool, setup: Setup) -> Self:
