@@ -14,6 +14,23 @@ from skimbal._core.saving import saved_as
 Dropout = Callable[[int, Array], Array]
 
 
+@dataclass(frozen=True)
+class Gains:
+    """The sizes of new kernels, where one keeps the variance of a layer's inputs.
+
+    A small first kernel leaves less noise to unlearn from useless features.
+    """
+
+    first: float
+    hidden: float
+    last: float
+
+
+ENCODED_GAINS = Gains(0.25, 1.0, 0.1)
+# Adam's steps are short, and large later kernels let the first few of them count.
+RAW_GAINS = Gains(0.05, 1.5, 5.0)
+
+
 @saved_as("Layer")
 @dataclass(frozen=True)
 class Layer:
@@ -41,6 +58,7 @@ class Ensemble:
         n_members: int,
         logits: np.ndarray,
         rng: np.random.Generator,
+        gains: Gains = ENCODED_GAINS,
     ) -> Self:
         """Draw members of `sizes` features and hidden units, starting near `logits`."""
         kernels, biases = [], []
@@ -48,9 +66,10 @@ class Ensemble:
             shape = n_members, n_outputs, n_inputs
             kernels.append(rng.standard_normal(shape, np.float32) / n_inputs**0.5)
             biases.append(np.zeros((n_members, n_outputs, 1), np.float32))
-        # A small first kernel leaves less noise to unlearn from useless features.
-        kernels[0] *= 0.25
-        kernels[-1] *= 0.1
+        kernels[0] *= gains.first
+        for kernel in kernels[1:-1]:
+            kernel *= gains.hidden
+        kernels[-1] *= gains.last
         biases[-1][:] = logits[:, None]
         kernels[0] = kernels[0].reshape(-1, sizes[0])
         return cls(tuple(map(Layer, kernels, biases)))

@@ -8,7 +8,7 @@ import numpy as np
 
 from skimbal._core.process import start_tensorflow
 from skimbal._features.directions import feature_signs
-from skimbal._mlp.ensemble import Ensemble
+from skimbal._mlp.ensemble import ENCODED_GAINS, RAW_GAINS, Ensemble
 from skimbal._mlp.losses import best_constant
 from skimbal._mlp.model import Calibration, Model
 from skimbal._mlp.train.epochs import Loop, Outcome
@@ -41,7 +41,8 @@ def untrained(
     logits = best_constant(weighted / weighted.sum(), recipe.gamma)
     sizes = examples.encoder.width, *recipe.hidden_layer_sizes
     recipe.for_rows(len(labels)).check_memory(examples.encoder.width)
-    drawn = Ensemble.draw(sizes, recipe.n_members, logits, rng)
+    gains = RAW_GAINS if recipe.raw else ENCODED_GAINS
+    drawn = Ensemble.draw(sizes, recipe.n_members, logits, rng, gains)
     model = Model(
         examples.schema,
         examples.encoder,
