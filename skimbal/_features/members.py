@@ -4,14 +4,20 @@ A training row's statistics include the labels of other folds. A member could re
 held-out row's label from them, so its own are derived without the rows it holds out.
 """
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import cast
 
 import numpy as np
 
-from skimbal._core.namespace import NUMPY
+from skimbal._core.threads import row_slices
 from skimbal._features.derived.derivation import Derivation, Evidence
 from skimbal._features.encoder import BlockEncoder
 from skimbal._features.widened import Values, Widened
+
+# Features are kept, not encoded again at each visit, if there are at most this many.
+MAX_KEPT_VALUES = 2**25
 
 
 @dataclass(frozen=True)
@@ -47,19 +53,26 @@ class MemberFeatures:
     places: np.ndarray
     cells: np.ndarray  # (members, rows, places)
 
-    def features(self, rows: np.ndarray) -> np.ndarray:
-        """Return the leading features of some rows, as (members, rows, features)."""
-        features = np.empty(
-            (len(self.cells), len(rows), self.encoder.width), np.float32
-        )
-        for own, cells in zip(features, self.cells, strict=True):
-            own[:] = self.encoder.block_features(NUMPY, cells[rows].astype(np.float64))
-        return features
+    def features(self, member: int, rows: np.ndarray) -> np.ndarray:
+        """Return a member's leading features of some rows."""
+        if self._kept is not None:
+            return self._kept[member].take(rows, axis=0)
+        return self.encoder.encode(self.cells[member, rows])
 
     def as_seen_by(self, member: int, values: Values) -> Values:
         """Put one member's columns in place of the shared ones."""
-        if not isinstance(values, Widened):
-            return values
-        derived = values.derived.copy()
+        shared = cast(Widened, values)
+        derived = shared.derived.copy()
         derived[:, self.places] = self.cells[member]
-        return replace(values, derived=derived)
+        return Widened(shared.own, derived)
+
+    @cached_property
+    def _kept(self) -> np.ndarray | None:
+        n_members, n_rows, _ = self.cells.shape
+        shape = n_members, n_rows, self.encoder.width
+        if math.prod(shape) > MAX_KEPT_VALUES:
+            return None
+        kept = np.empty(shape, np.float32)
+        for rows in row_slices(n_rows, 8 * self.encoder.width):
+            kept[:, rows] = [self.encoder.encode(own[rows]) for own in self.cells]
+        return kept

@@ -26,9 +26,9 @@ class Gains:
     last: float
 
 
-ENCODED_GAINS = Gains(0.25, 1.0, 0.1)
-# Adam's steps are short, and large later kernels let the first few of them count.
-RAW_GAINS = Gains(0.05, 1.5, 5.0)
+USUAL_GAINS = Gains(0.25, 1.0, 0.1)
+# For a fit too short to grow its weights: large later kernels make each step count.
+SHORT_GAINS = Gains(0.05, 1.5, 5.0)
 
 
 @saved_as("Layer")
@@ -58,7 +58,7 @@ class Ensemble:
         n_members: int,
         logits: np.ndarray,
         rng: np.random.Generator,
-        gains: Gains = ENCODED_GAINS,
+        gains: Gains = USUAL_GAINS,
     ) -> Self:
         """Draw members of `sizes` features and hidden units, starting near `logits`."""
         kernels, biases = [], []

@@ -96,11 +96,10 @@ class Engine:
         logits = progress.logits.numpy().swapaxes(0, 1)
         return logits.reshape(-1, self.rows_per_call)[:, :n_rows]
 
-    def set_own_features(self, features: np.ndarray) -> None:
-        """Give them as (members, rows, features), for the next call of `train`."""
-        buffer = self._buffers.own_features
-        by_row = buffer.reshape(len(buffer), self.rows_per_call, -1)
-        by_row[:, : features.shape[1], : self._n_own] = features
+    def set_own_features(self, member: int, features: np.ndarray) -> None:
+        """Give a member's, of shape (rows, features), for the next call of `train`."""
+        by_row = self._buffers.own_features[member].reshape(self.rows_per_call, -1)
+        by_row[: len(features), : self._n_own] = features
 
     def ensemble(self) -> Ensemble:
         """Return the members as their running averages have them."""

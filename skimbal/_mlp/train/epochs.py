@@ -96,8 +96,9 @@ class Loop:
         if self.validation is not None and self.validation.held is not None:
             trains = ~self.validation.held[rows]
         features = self.examples.features(rows)
-        if self.validation is not None and self.validation.member_features is not None:
-            self.engine.set_own_features(self.validation.member_features.features(rows))
+        if self.validation is not None and (each := self.validation.member_features):
+            for member in range(self.recipe.n_members):
+                self.engine.set_own_features(member, each.features(member, rows))
         logits = self.engine.train(features, labels.codes, in_loss[:, None] * trains)
         own = trains[:, 0]
         return Outputs(logits[None, :, own], labels.codes[own], weights[own])

@@ -10,12 +10,9 @@ from skimbal._core.arrays import Matrix
 from skimbal._core.labels import Labels
 from skimbal._core.threads import row_slices
 from skimbal._features.encoder import Encoder
-from skimbal._features.members import LabelFeatures
+from skimbal._features.members import MAX_KEPT_VALUES, LabelFeatures
 from skimbal._features.widened import Values
 from skimbal._table.schema import Schema
-
-# Features are kept, not encoded again at each visit, if there are at most this many.
-MAX_KEPT_VALUES = 2**25
 
 
 @dataclass(frozen=True)
@@ -32,7 +29,7 @@ class Examples:
     def for_many_visits(self) -> Self:
         """Encode all the rows now, if their features are dense and few."""
         n_rows = len(self.labels)
-        if self._is_sparse or n_rows * self.encoder.width > MAX_KEPT_VALUES:
+        if self.is_sparse or n_rows * self.encoder.width > MAX_KEPT_VALUES:
             return self
         return replace(self, kept=self.features(np.arange(n_rows)))
 
@@ -44,7 +41,7 @@ class Examples:
         # Encoding makes several arrays of a slice's size, which should stay in cache.
         slices = row_slices(len(rows), 8 * self.encoder.row_size(values))
         parts = (self.encoder.encode(values[rows[part]]) for part in slices)
-        if self._is_sparse:
+        if self.is_sparse:
             return sparse.vstack(list(parts), format="csr")
         features = np.empty((len(rows), self.encoder.width), np.float32)
         for part, encoded in zip(slices, parts, strict=True):
@@ -52,5 +49,6 @@ class Examples:
         return features
 
     @property
-    def _is_sparse(self) -> bool:
+    def is_sparse(self) -> bool:
+        """Whether `features` gives a sparse matrix."""
         return self.encoder.is_sparse(self.values)

@@ -8,7 +8,7 @@ import numpy as np
 
 from skimbal._core.process import start_tensorflow
 from skimbal._features.directions import feature_signs
-from skimbal._mlp.ensemble import ENCODED_GAINS, RAW_GAINS, Ensemble
+from skimbal._mlp.ensemble import SHORT_GAINS, USUAL_GAINS, Ensemble
 from skimbal._mlp.losses import best_constant
 from skimbal._mlp.model import Calibration, Model
 from skimbal._mlp.train.epochs import Loop, Outcome
@@ -41,7 +41,7 @@ def untrained(
     logits = best_constant(weighted / weighted.sum(), recipe.gamma)
     sizes = examples.encoder.width, *recipe.hidden_layer_sizes
     recipe.for_rows(len(labels)).check_memory(examples.encoder.width)
-    gains = RAW_GAINS if recipe.raw else ENCODED_GAINS
+    gains = SHORT_GAINS if recipe.is_short(len(labels)) else USUAL_GAINS
     drawn = Ensemble.draw(sizes, recipe.n_members, logits, rng, gains)
     model = Model(
         examples.schema,
@@ -75,6 +75,7 @@ def train(
     start = _taking_in(recipe, start, examples)
     recipe = recipe.for_rows(len(examples.labels))
     examples = examples.for_many_visits()
+    validation = validation and validation.beside(examples)
     schedule = _schedule(recipe, examples, kinship, rng)
     held = None if validation is None else validation.held
     own = None if validation is None else validation.member_features

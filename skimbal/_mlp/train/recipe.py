@@ -17,6 +17,7 @@ ClassWeight: TypeAlias = Mapping[Label, float] | str | None
 
 # A batch of up to this size is never clipped, so that small fits share a compilation.
 USUAL_BATCH_SIZE = 256
+SHORT_DISTANCE = 0.5
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,13 @@ class Recipe:
         if self.weight_decay is None:
             return min(400 / n_steps, 1.5)
         return self.weight_decay
+
+    def is_short(self, n_rows: int) -> bool:
+        """Return whether Adam's steps add up to less than weights need to grow."""
+        if not self.raw or self.max_epochs is None:
+            return False
+        n_steps = self.max_epochs * math.ceil(n_rows / self.batch_size)
+        return n_steps * self.learning_rate < SHORT_DISTANCE
 
     def for_rows(self, n_rows: int) -> Self:
         """Clip a large batch to the rows, rounded up to a power of two."""

@@ -1,15 +1,17 @@
 """The rows on which the members are validated: the user's, or a share held out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self, cast
 
 import numpy as np
 
+from skimbal._core.arrays import Matrix
 from skimbal._core.labels import check_classes
 from skimbal._core.namespace import NUMPY
 from skimbal._core.sampling import sample_evenly
-from skimbal._features.members import MemberFeatures
+from skimbal._core.threads import row_slices
+from skimbal._features.members import MAX_KEPT_VALUES, MemberFeatures
 from skimbal._features.widened import Values
 from skimbal._mlp.ensemble import Ensemble
 from skimbal._mlp.serve.projection import Projection
@@ -89,15 +91,19 @@ class Validation:
         own = None if shared is None else shared.for_members(held)
         return cls(examples, held, sample.rows, sample.stands_for * oversampled, own)
 
+    def beside(self, training: Examples) -> Self:
+        """Share the features that the training rows keep, or else keep its own."""
+        is_own = self.held is None
+        examples = self.examples.for_many_visits() if is_own else training
+        return replace(self, examples=examples)
+
     def outputs(self, ensemble: Ensemble) -> Outputs:
         """Run the members on their validation rows."""
         if self.held is None:
-            return self._run(ensemble, self.examples.values, self.rows)
+            return self._run(ensemble, 0, self.rows)
         return Outputs.join(
             [
-                self._run(
-                    ensemble.member(index), self.values_for(index), self.rows[is_own]
-                )
+                self._run(ensemble.member(index), index, self.rows[is_own])
                 for index, is_own in enumerate(self.held[self.rows].T)
             ]
         )
@@ -115,10 +121,26 @@ class Validation:
         values, own = self.examples.values, self.member_features
         return values if own is None else own.as_seen_by(member, values)
 
-    def _run(self, ensemble: Ensemble, values: Values, rows: np.ndarray) -> Outputs:
+    def _run(self, ensemble: Ensemble, member: int, rows: np.ndarray) -> Outputs:
         examples, labels = self.examples, self.examples.labels[rows]
-        projection = Projection.of(examples.encoder, ensemble.first_kernel)
-        finish = partial(ensemble.logits_from_product, NUMPY)
-        logits = projection.map(finish, values, rows)
+        n_values = len(examples.labels) * examples.encoder.width
+        if n_values > MAX_KEPT_VALUES or examples.is_sparse:
+            projection = Projection.of(examples.encoder, ensemble.first_kernel)
+            finish = partial(ensemble.logits_from_product, NUMPY)
+            logits = projection.map(finish, self.values_for(member), rows)
+        else:
+            parts = (
+                rows[part] for part in row_slices(len(rows), examples.encoder.width)
+            )
+            each = [
+                ensemble.logits(NUMPY, self._features(member, own)) for own in parts
+            ]
+            logits = np.concatenate(each, axis=-1)
         weights = labels.row_weights * self.stands_for[labels.codes]
-        return Outputs(logits, labels.codes, weights)
+        return Outputs(logits.astype(np.float64), labels.codes, weights)
+
+    def _features(self, member: int, rows: np.ndarray) -> Matrix:
+        features, own = self.examples.features(rows), self.member_features
+        if own is not None:
+            features[:, : own.encoder.width] = own.features(member, rows)
+        return features
