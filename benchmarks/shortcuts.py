@@ -11,12 +11,13 @@ import pandas as pd
 from scipy import special
 
 from benchmarks._common import run_parts, seconds
+from benchmarks.tables import payments
 from skimbal import FisherDiscriminant, FocalMLPClassifier, tune_threshold
-from skimbal._core import curve, labels, namespace
+from skimbal._core import curve, index, labels, namespace
 from skimbal._core.base import LogOddsClassifier
 from skimbal._core.header import Header
 from skimbal._fisher import statistics
-from skimbal._mlp.serve import projection
+from skimbal._mlp.serve import projection, scorer
 from skimbal._mlp.train import examples
 from skimbal._table import schema
 
@@ -47,11 +48,38 @@ def cases():
         vars(network._fitted).pop("scorer", None)
         network.predict(X)
 
+    payments_X, payments_y = payments(50_000)
+    raw = FocalMLPClassifier(random_state=0).fit(payments_X, payments_y)
+    record = payments_X[:1].to_dict("records")
+    ids = pd.DataFrame(np.random.default_rng(0).integers(999, size=(50_000, 6)))
+    by_id = FocalMLPClassifier(categorical_features=list(ids), random_state=0)
+    by_id.fit(ids, payments_y)
+
     yield "Features kept", fit, patch.object(examples, "MAX_KEPT_VALUES", 0)
     yield (
-        "Ramps looked up",
+        "Ramps and flags looked up",
         first_batch,
         patch.object(projection, "MIN_LOOKUP_FEATURES", 99),
+    )
+    yield (
+        "Levels found by hashing",
+        partial(by_id.predict, ids),
+        patch.object(index, "MIN_HASHED", np.inf),
+    )
+    yield (
+        "Batches in single precision",
+        partial(network.predict, X),
+        patch.object(scorer, "MAX_FEW_ROWS", np.inf),
+    )
+    yield (
+        "A record read cell by cell",
+        partial(raw.predict, record),
+        patch.object(schema, "only_row", lambda *_: None),
+    )
+    yield (
+        "One row scored in floats",
+        partial(raw.predict, record),
+        patch.object(scorer.Scorer, "_row", property(lambda _: None)),
     )
     yield (
         "Arrays of floats unchecked",
@@ -60,7 +88,7 @@ def cases():
     )
     yield (
         "A numeric frame read at once",
-        partial(network.predict, pd.DataFrame(X[:1])),
+        partial(network.predict, pd.DataFrame(X[:10])),
         patch.object(schema, "is_pandas_dataframe", lambda _: False),
     )
     yield (

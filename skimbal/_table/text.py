@@ -22,9 +22,9 @@ MIN_SENTENCE_WORDS = 7
 MIN_SENTENCES = 100
 MAX_COPIES = 12
 
-# Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese put no spaces between words.
-_UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|[^\W_{_UNSPACED}]+")
+# Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words.
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{UNSPACED}]{{1,2}}|[^\W_{UNSPACED}]+")
 _PART_OF_ID = re.compile(r"[0-9a-f]+")
 
 

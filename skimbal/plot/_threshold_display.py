@@ -18,7 +18,12 @@ from skimbal.plot._drawing import (
     styled,
     threshold_label,
 )
-from skimbal.plot._goal import Steps, curve_with_objective, draw_limits, draw_objective
+from skimbal.plot._goal_marks import (
+    Steps,
+    curve_with_objective,
+    draw_limits,
+    draw_objective,
+)
 from skimbal.plot._inputs import Ranking
 from skimbal.plot._score_axis import ScoreAxis
 from skimbal.tuner import ThresholdTuner

@@ -2,6 +2,9 @@ import keras
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.datasets import make_classification
+from sklearn.metrics import log_loss
+from sklearn.neural_network import MLPClassifier
 
 from skimbal import FocalMLPClassifier, WeightedMLPClassifier
 from skimbal._core.backend import tf
@@ -89,3 +92,18 @@ def test_no_call_is_long_so_that_ctrl_c_is_heard(rare, monkeypatch):
         model.fit(X, y)
     assert 0 < sizes[0] <= engine.CALL_VALUES
     assert not hasattr(model, "classes_")
+
+
+def test_a_fit_of_64_steps_is_as_good_as_one_by_scikit_learn():
+    X, y = make_classification(6000, 10, n_redundant=0, weights=[0.95], random_state=3)
+    shape = {"hidden_layer_sizes": (64, 32), "batch_size": 128, "random_state": 0}
+    plain = {"encoding": None, "early_stopping": False, "n_estimators": 1, "dropout": 0}
+    ours = FocalMLPClassifier(max_epochs=4, learning_rate=1e-3, **shape, **plain)
+    peer = MLPClassifier(**shape)
+    for _ in range(4):
+        peer.partial_fit(X[:2048], y[:2048], classes=[0, 1])
+    own, other = (
+        log_loss(y[2048:], model.predict_proba(X[2048:]))
+        for model in (ours.fit(X[:2048], y[:2048]), peer)
+    )
+    assert own < other

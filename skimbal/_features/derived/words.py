@@ -2,31 +2,34 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.utils import murmurhash3_32
 
 from skimbal._core.namespace import FLOATS, Array, Namespace
 from skimbal._core.sampling import sample_evenly
 from skimbal._core.saving import saved_as
 from skimbal._core.threads import row_slices
 from skimbal._features.derived.derivation import Cells, Derivation, Evidence
+from skimbal._table.text import UNSPACED
 
 N_MODELS = 5  # each leaves two of the folds out
 MAX_TEXT_ROWS = 100_000
 
 # A script that puts no spaces between words has each of its signs taken for one.
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _VECTORISER = HashingVectorizer(
-    token_pattern=rf"[{_UNSPACED}!?]|[^\W{_UNSPACED}]+",
+    token_pattern=rf"[{UNSPACED}!?]|[^\W{UNSPACED}]+",
     ngram_range=(1, 2),
     alternate_sign=False,
     norm=None,
     dtype=np.float32,
 )
+_terms_of = _VECTORISER.build_analyzer()
 
 
 @saved_as("TextScore")
@@ -53,7 +56,7 @@ class TextScore(Derivation):
         n_texts = np.bincount(counts.indices, of_entry)
         terms = np.flatnonzero((n_texts > 1) & (np.bincount(counts.indices) > 1))
         rarity = np.log((1 + weights.sum()) / (1 + n_texts[terms])) + 1
-        features = _tf_idf(counts, terms, rarity)
+        features = _tf_idf(counts, terms, rarity).astype(np.float32)
 
         shape = N_MODELS, len(evidence.targets)
         slopes, intercepts = np.zeros((len(terms), *shape), np.float32), np.zeros(shape)
@@ -83,8 +86,9 @@ class TextScore(Derivation):
 
     def served(self, xp: Namespace, cells: Cells) -> Array:
         texts = cells.texts[self.column]
-        columns = np.column_stack([_lengths(texts), self._scores(texts).mean(axis=1)])
-        return columns[0].tolist() if xp is FLOATS else columns
+        if xp is FLOATS:
+            return [len(texts[0]), *self._scores_of_one(texts[0]).mean(axis=0)]
+        return np.column_stack([_lengths(texts), self._scores(texts).mean(axis=1)])
 
     def for_training(self, evidence: Evidence) -> np.ndarray:
         texts = evidence.table.texts[self.column]
@@ -93,15 +97,28 @@ class TextScore(Derivation):
 
     def _scores(self, texts: np.ndarray) -> np.ndarray:
         """Return each model's log-odds, of shape (rows, models, targets)."""
-        slopes = self.slopes.reshape(len(self.terms), self.intercepts.size)
         parts = [
             _tf_idf(_VECTORISER.transform(texts[rows]), self.terms, self.rarity)
-            @ slopes
+            @ self._flat_slopes
             for rows in row_slices(len(texts), 32)
         ]
         return (
             np.concatenate(parts).reshape(-1, *self.intercepts.shape) + self.intercepts
         )
+
+    def _scores_of_one(self, text: str) -> np.ndarray:
+        """Do the same for one text, without the vectoriser's slow checks."""
+        hashes = np.array([murmurhash3_32(term) for term in _terms_of(text)], np.int64)
+        found, counts = np.unique(
+            abs(hashes) % _VECTORISER.n_features, return_counts=True
+        )
+        _, at, values = _weigh(0 * found, found, counts, self.terms, self.rarity)
+        scores = values @ self._flat_slopes[at]
+        return scores.reshape(self.intercepts.shape) + self.intercepts
+
+    @cached_property
+    def _flat_slopes(self) -> np.ndarray:
+        return self.slopes.reshape(len(self.terms), self.intercepts.size).astype(float)
 
 
 def _lengths(texts: np.ndarray) -> np.ndarray:
@@ -111,13 +128,25 @@ def _lengths(texts: np.ndarray) -> np.ndarray:
 def _tf_idf(
     counts: sparse.csr_matrix, terms: np.ndarray, rarity: np.ndarray
 ) -> sparse.csr_array:
-    """Keep the known terms, damp their counts, and bring each row to unit length."""
     entries = counts.tocoo()
-    at = terms.searchsorted(entries.col)
-    is_known = np.append(terms, -1)[at] == entries.col
-    rows, at = entries.row[is_known], at[is_known]
-    values = (1 + np.log(entries.data[is_known])) * rarity[at]
-    values /= np.sqrt(np.bincount(rows, values * values))[rows]
-    return sparse.csr_array(
-        (values, (rows, at)), (counts.shape[0], len(terms)), np.float32
-    )
+    rows, at, values = _weigh(entries.row, entries.col, entries.data, terms, rarity)
+    return sparse.csr_array((values, (rows, at)), (counts.shape[0], len(terms)))
+
+
+def _weigh(
+    rows: np.ndarray,
+    hashes: np.ndarray,
+    counts: np.ndarray,
+    terms: np.ndarray,
+    rarity: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Keep the known terms, damp their counts, and bring each row to unit length.
+
+    Returns the rows, the positions in `terms` and the values of a sparse matrix.
+    """
+    at = terms.searchsorted(hashes)
+    is_known = at < len(terms)
+    is_known[is_known] = terms[at[is_known]] == hashes[is_known]
+    rows, at = rows[is_known], at[is_known]
+    values = (1 + np.log(counts[is_known], dtype=np.float64)) * rarity[at]
+    return rows, at, values / np.sqrt(np.bincount(rows, values * values))[rows]

@@ -11,7 +11,7 @@ from skimbal._core.labels import Labels
 from skimbal._core.progress import is_open
 from skimbal._features.directions import Constraints, read_directions
 from skimbal._features.learning import learn_encoder
-from skimbal._features.report import report
+from skimbal._features.listing import report
 from skimbal._mlp.train.examples import Examples
 from skimbal._mlp.train.kinship import Kinship
 from skimbal._mlp.train.recipe import Recipe

@@ -1,0 +1,61 @@
+"""Very many sparse columns, whose weights are trained only where rows touch them."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+
+from skimbal import FocalMLPClassifier
+from skimbal._mlp.train import wide
+
+SMALL = {"n_estimators": 2, "random_state": 0}
+
+
+@pytest.fixture(scope="module")
+def documents():
+    """Twenty words a row. Most positives have one of the first thirty."""
+    rng, n = np.random.default_rng(0), 6000
+    words, y = rng.integers(5000, size=(n, 20)), rng.random(n) < 0.1
+    words[y, 0] = rng.integers(40, size=y.sum()) ** 2 // 40
+    starts = np.arange(0, words.size + 1, 20)
+    X = sparse.csr_array((np.ones(words.size), words.ravel(), starts), (n, 5000))
+    X.sum_duplicates()
+    return X[:4000], y[:4000], X[4000:], y[4000:]
+
+
+def auc(model, documents):
+    return roc_auc_score(documents[3], model.decision_function(documents[2]))
+
+
+def test_it_ranks_as_well_as_a_linear_model_and_is_repeatable(documents):
+    X, y, X_new, _ = documents
+    model, again = (FocalMLPClassifier(**SMALL).fit(X, y) for _ in range(2))
+    assert wide.n_wide_features(model._fitted.model.encoder, None) > 4900
+    linear = LogisticRegression().fit(X, y)
+    assert auc(model, documents) > auc(linear, documents) - 0.02
+    assert_array_equal(model.decision_function(X_new), again.decision_function(X_new))
+
+
+def test_chunks_go_on_through_a_save_and_leave_earlier_models_intact(documents):
+    X, y, X_new, _ = documents
+    model = FocalMLPClassifier(**SMALL).partial_fit(X, y, classes=[False, True])
+    first, saved = model._fitted, pickle.dumps(model)
+    before, opened = first.model.ensemble.first_kernel.copy(), pickle.loads(saved)
+    for each in model, opened:
+        each.partial_fit(X, y).partial_fit(0 * X[:5], y[:5]).partial_fit(X, y)
+    assert_array_equal(opened.decision_function(X_new), model.decision_function(X_new))
+    assert_array_equal(first.model.ensemble.first_kernel, before)
+    assert auc(model, documents) > 0.9
+
+
+def test_a_model_whose_optimiser_holds_every_column_keeps_it(documents, monkeypatch):
+    X, y = documents[0][:600], documents[1][:600]
+    with monkeypatch.context() as patch:
+        patch.setattr(wide, "MIN_WIDE_FEATURES", np.inf)
+        old = FocalMLPClassifier(**SMALL).partial_fit(X, y, classes=[False, True])
+        expected = pickle.loads(pickle.dumps(old)).partial_fit(X, y).predict_proba(X)
+    assert_array_equal(old.partial_fit(X, y).predict_proba(X), expected)
