@@ -11,7 +11,7 @@ from skimbal._table.recognition import Selection
 _SHARED_DOC = """\
 hidden_layer_sizes : sequence of int, default=(32, 32)
         Units in each hidden ReLU layer.
-    dropout : float or sequence of float, default=0.25
+    dropout : float or sequence of float, default=0.2
         One rate for all hidden layers, or one for each.
     learning_rate : float, default=0.006
         Step size. It is constant after a short warm-up, and the weights that are kept
@@ -117,7 +117,7 @@ class FocalMLPClassifier(BaseMLP):
         gamma: float = 2.0,
         class_weight: ClassWeight = None,
         hidden_layer_sizes: Sequence[int] = (32, 32),
-        dropout: float | Sequence[float] = 0.25,
+        dropout: float | Sequence[float] = 0.2,
         learning_rate: float = 0.006,
         weight_decay: float | str = "auto",
         batch_size: int = 256,
@@ -180,7 +180,7 @@ class WeightedMLPClassifier(BaseMLP):
         *,
         class_weight: ClassWeight = "balanced",
         hidden_layer_sizes: Sequence[int] = (32, 32),
-        dropout: float | Sequence[float] = 0.25,
+        dropout: float | Sequence[float] = 0.2,
         learning_rate: float = 0.006,
         weight_decay: float | str = "auto",
         batch_size: int = 256,
