@@ -20,7 +20,7 @@ OPTIONS = {
     "gamma=0": {"gamma": 0},
     "gamma=5": {"gamma": 5},
     "n_estimators=1": {"n_estimators": 1},
-    "hidden_layer_sizes=(32, 32)": {"hidden_layer_sizes": (32, 32)},
+    "hidden_layer_sizes=(64, 32)": {"hidden_layer_sizes": (64, 32)},
     "early_stopping=False": {"early_stopping": False},
     "dropout=0, weight_decay=0": {"dropout": 0, "weight_decay": 0},
 }
@@ -40,7 +40,8 @@ def ablation():
     sets = list(data_sets("binary"))
     for name in OPTIONS | PATCHES:
         make = partial(FocalMLPClassifier, **OPTIONS.get(name, {}))
-        engine._compile.cache_clear()
+        if name in ("No gates", "AdamW in place of Muon"):  # they patch traced code
+            engine._compile.cache_clear()
         with PATCHES.get(name, nullcontext()):
             results = evaluate(make, sets, seeds=(0, 1))
         yield {
