@@ -13,6 +13,7 @@ from sklearn.metrics import precision_score, recall_score
 from benchmarks._common import data_sets, folds, run_parts, unseen_sets
 from benchmarks.tables import about, split
 from skimbal import FocalMLPClassifier, ThresholdTuner
+from skimbal._threshold.search.limits import OutOfReach
 
 WAYS = {"One fit": "auto", "Five folds": 5}
 TABLES = [name for name in about() if name != "creditcard_full"]
@@ -24,6 +25,13 @@ def cpu_seconds(model, X, y):
     return time.process_time() - start
 
 
+def alert_rate(tuner, X):
+    try:
+        return tuner.retune(max_alert_rate=0.05).predict(X).mean()
+    except OutOfReach:  # more rows than that tie at the top, so none can be flagged
+        return 0.0
+
+
 def on_new_rows(tuner, X, y):
     """Judge a rule for each goal. All are tuned on the same held-out scores."""
     thorough = tuner.retune(min_recall=0.8).predict(X)
@@ -32,7 +40,7 @@ def on_new_rows(tuner, X, y):
         "Cost": -tuner.retune(costs={"fp": 1, "fn": 10}).score(X, y),
         "Recall, for 0.8": recall_score(y, thorough),
         "Its precision": precision_score(y, thorough, zero_division=0),
-        "Alert rate, for 0.05": tuner.retune(max_alert_rate=0.05).predict(X).mean(),
+        "Alert rate, for 0.05": alert_rate(tuner, X),
     }
 
 
