@@ -157,6 +157,8 @@ def floats_merge_ids(column: Column) -> bool:
 
 
 def _code(cell: object) -> float:
+    if (number := bare_number(cell)) is not None:
+        return number
     text = as_text(cell)
     try:
         return _float(text)

@@ -78,7 +78,8 @@ def only_row(X: object, names: list[str]) -> list[object] | None:
                 return [record[name] for name in names]
     elif is_pandas_dataframe(X):
         if len(X) == 1 and X.columns.tolist() == names:
-            return X.to_numpy(object)[0].tolist()
+            row = X.iloc[0]  # far quicker among text, but it makes floats of integers
+            return (row if row.dtype == object else X.to_numpy(object)[0]).tolist()
     elif is_polars_dataframe(X) and len(X) == 1 and X.columns == names:
         return list(X.row(0))
     return None

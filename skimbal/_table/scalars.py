@@ -13,7 +13,7 @@ _PLACEHOLDERS = frozenset(
     | {"", "\\n", "not available", "not applicable", "value", "div/0", "ref", "num"}
 )
 _AROUND_PLACEHOLDERS = " \t\r\n\xa0?-\u2013\u2014_.*#!<>()"
-_USUAL_NUMBERS = float, int, np.int64, np.int32, np.bool_
+_USUAL_NUMBERS = float, int, np.float32, np.int64, np.int32, np.bool_
 _MONTH = 365.25 / 12 * 86400
 
 
