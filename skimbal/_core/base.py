@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skimbal._core import saving
+from skimbal._core.plain import State
 
 
 class HasClasses(Protocol):
@@ -68,10 +69,10 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[Result]):
         codes = scores > 0 if scores.ndim == 1 else scores.argmax(axis=1)
         return self.classes_.take(codes)
 
-    def __getstate__(self) -> saving.State:
+    def __getstate__(self) -> State:
         return saving.save(super().__getstate__())
 
-    def __setstate__(self, state: saving.State) -> None:
+    def __setstate__(self, state: State) -> None:
         super().__setstate__(saving.load(state, type(self).__name__))
 
 
