@@ -15,7 +15,7 @@ from skimbal._core.saving import saved_as
 from skimbal._features.block import Block
 from skimbal._features.derived.derivation import Cells, Derivation, Evidence, Periods
 from skimbal._features.mostly_zero import SparseScaled
-from skimbal._features.widened import Values, Widened, widen
+from skimbal._features.widened import Values, Widened, dense_cells, widen
 from skimbal._table.schema import Table
 
 NO_TEXTS: Mapping[int, np.ndarray] = MappingProxyType({})
@@ -159,14 +159,6 @@ class Encoded(Generic[Own]):
 
     encoder: Own
     values: Values
-
-
-def dense_cells(values: Matrix, columns: np.ndarray) -> np.ndarray:
-    """Return some of a matrix's columns, in order, as an array in double precision."""
-    if len(columns) < values.shape[1]:
-        values = values[:, columns]
-    cells = values if isinstance(values, np.ndarray) else values.toarray()
-    return np.asarray(cells, np.float64)
 
 
 def _stored_width(values: Values) -> int:

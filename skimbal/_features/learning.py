@@ -14,18 +14,13 @@ from skimbal._core.threads import row_slices
 from skimbal._features.block import Block
 from skimbal._features.derived.derivation import Derivation, Evidence
 from skimbal._features.derived.plan import Plan, make_plan
-from skimbal._features.encoder import (
-    BlockEncoder,
-    Encoder,
-    RawEncoder,
-    dense_cells,
-)
+from skimbal._features.encoder import BlockEncoder, Encoder, RawEncoder
 from skimbal._features.flags import Flags, Missing
 from skimbal._features.members import LabelFeatures
 from skimbal._features.mostly_zero import MAX_DENSIFIED_COLUMNS, SparseScaled
 from skimbal._features.numbers import FEATURE_BUDGET, Ramps, Scaled, bins_within_budget
 from skimbal._features.profile import Profile
-from skimbal._features.widened import Values
+from skimbal._features.widened import Values, dense_cells
 from skimbal._table.schema import Schema
 
 MAX_SAMPLE_ROWS = 100_000

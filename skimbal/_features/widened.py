@@ -1,4 +1,4 @@
-"""A table's values with the derived columns after them."""
+"""What an encoder reads: a table's values, with any derived columns after them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,10 +27,17 @@ class Widened:
         return sparse.hstack([self.own[rows], self.derived[rows]], "csr", np.float64)
 
 
-# What an encoder reads.
 Values: TypeAlias = Matrix | Widened
 
 
 def widen(own: Matrix, derived: Sequence[np.ndarray]) -> Values:
     """Put each derivation's columns after a table's own."""
     return Widened(own, np.hstack(derived)) if derived else own
+
+
+def dense_cells(values: Matrix, columns: np.ndarray) -> np.ndarray:
+    """Return the columns at rising positions, as an array in double precision."""
+    if len(columns) < values.shape[1]:
+        values = values[:, columns]
+    cells = values if isinstance(values, np.ndarray) else values.toarray()
+    return np.asarray(cells, np.float64)

@@ -14,6 +14,7 @@ from skimbal._core.hashing import hash_rows
 from skimbal._core.labels import Labels
 from skimbal._core.namespace import NUMPY, Array, Namespace
 from skimbal._core.saving import saved_as
+from skimbal._features.widened import dense_cells
 from skimbal._table.schema import Table
 
 N_FOLDS = 10
@@ -31,11 +32,11 @@ class Cells:
     def of(
         cls, table: Table, columns: Sequence[int], rows: np.ndarray | None = None
     ) -> Self:
-        values = (table.values if rows is None else table.values[rows])[
-            :, list(columns)
-        ]
-        dense = values if isinstance(values, np.ndarray) else values.toarray()
-        numbers = dict(zip(columns, dense.T.astype(np.float64, order="C"), strict=True))
+        """Take these columns, in rising order, of some rows or of all."""
+        values = table.values if rows is None else table.values[rows]
+        rising = np.unique(np.array(columns, np.intp))
+        by_column = np.ascontiguousarray(dense_cells(values, rising).T)
+        numbers = dict(zip(rising.tolist(), by_column, strict=True))
         return cls(numbers, {j: take(texts, rows) for j, texts in table.texts.items()})
 
 
@@ -57,6 +58,9 @@ class Evidence:
     bundles: np.ndarray | None  # each row's, unless all are alone
     copies: np.ndarray | None
     periods: Periods | None = None
+    # Set by `ignoring`, in place of those that follow from the rows.
+    given_weights: np.ndarray | None = None
+    given_folds: np.ndarray | None = None
 
     def __getitem__(self, rows: np.ndarray) -> Self:
         """Keep some rows, which must be in order, without their texts."""
@@ -68,13 +72,14 @@ class Evidence:
             labels=self.labels[rows],
             bundles=take(self.bundles, rows),
             copies=take(self.copies, rows),
+            given_weights=take(self.given_weights, rows),
+            given_folds=take(self.given_folds, rows),
         )
 
     def ignoring(self, rows: np.ndarray) -> Self:
         """Give no weight to the rows that a mask marks, but keep the folds."""
-        others = replace(self)
-        vars(others).update(weights=np.where(rows, 0, self.weights), folds=self.folds)
-        return others
+        weights = np.where(rows, 0, self.weights)
+        return replace(self, given_weights=weights, given_folds=self.folds)
 
     def column(self, position: int) -> np.ndarray:
         return Cells.of(self.table, [position]).numbers[position]
@@ -84,9 +89,16 @@ class Evidence:
         """The codes of the classes to tell from the rest: all but the commonest."""
         return np.argsort(self.labels.sizes, stable=True)[:-1][:MAX_TARGETS]
 
+    @property
+    def seen_targets(self) -> list[int]:
+        """Those of them that have rows."""
+        return [k for k in self.targets.tolist() if self.labels.sizes[k]]
+
     @cached_property
     def weights(self) -> np.ndarray:
         """How much each row counts: about one, and that for all its copies together."""
+        if self.given_weights is not None:
+            return self.given_weights
         weights = self.labels.row_weights / self.labels.row_weights.max()
         weights = weights / weights[weights > 0].mean()
         if self.copies is None:
@@ -103,6 +115,8 @@ class Evidence:
         Otherwise a row's fold follows from its cells. Either way, `partial_fit` puts a
         row that it meets again in the same fold.
         """
+        if self.given_folds is not None:
+            return self.given_folds
         ids = np.arange(len(self.labels)) if self.bundles is None else self.bundles
         _, first, ids = np.unique(ids, return_index=True, return_inverse=True)
         hashes = hash_rows(self.table.values)[first]

@@ -29,7 +29,7 @@ def choose_pairs(evidence: Evidence, singles: list[Levels]) -> list[Levels]:
         # If one column all but implies the other, their pair is only that column.
         if pair.count > 1.05 * max(first.count, second.count):
             pairs.append(pair)
-    targets = [k for k in evidence.targets if evidence.labels.sizes[k]]
+    targets = evidence.seen_targets
     if not pairs or not targets:
         return []
 

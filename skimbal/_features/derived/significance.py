@@ -89,7 +89,11 @@ class Levels:
         return max(by_class, key=lambda dispersion: dispersion.z)
 
     def sum_in_other_folds(self, folds: np.ndarray, amounts: np.ndarray) -> np.ndarray:
-        """For each row, sum the `amounts` of its level's rows outside its fold."""
+        """For each row, sum the `amounts` of its level's rows outside its fold.
+
+        This is for trying levels out. `LevelStatistics` keeps such sums for the chosen
+        ones, as sparse tallies in single precision that later chunks add to.
+        """
         cells = self.numbers * N_FOLDS + folds
         totals = np.bincount(self.numbers, amounts)[self.numbers]
         return np.maximum(totals - np.bincount(cells, amounts)[cells], 0)
@@ -105,7 +109,7 @@ class PatternTest:
     @classmethod
     def of(cls, evidence: Evidence, others: Sequence[int]) -> Self:
         """Prepare to test the labels, and the effects of the columns `others`."""
-        targets = [k for k in evidence.targets if evidence.labels.sizes[k]]
+        targets = evidence.seen_targets
         of_effects = []
         for column in others[:MAX_INTERACTING] if targets else ():
             is_high = quantile_bins(evidence.column(column), 2) > 0
