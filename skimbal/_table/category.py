@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import isnan, nan
 from numbers import Real
@@ -29,6 +29,14 @@ _TRUTHS = {"true": "1", "false": "0"}
 _ANSWERS = {"1": "yes", "0": "no"}
 
 
+@dataclass(frozen=True)
+class _LookUps:
+    """The position of each level, and of each folded spelling's first level."""
+
+    exact: dict[str, int]
+    folded: dict[str, int]
+
+
 @saved_as("LevelList")
 @dataclass(frozen=True)
 class Category(Kind):
@@ -38,6 +46,10 @@ class Category(Kind):
     takes_floats = False
 
     levels: tuple[str, ...]
+    # From `extended`, to spare folding every level again. Keyword fields are not saved.
+    ready: _LookUps | None = field(
+        default=None, kw_only=True, compare=False, repr=False
+    )
 
     @classmethod
     def learn(cls, column: Column) -> Self:
@@ -70,12 +82,9 @@ class Category(Kind):
         new = _levels({t: n for t, n in counts.items() if self._position(t) == -1})
         if not new:
             return self
-        longer = type(self)(self.levels + new)
-        # Copying the look-ups is far quicker than folding every level again.
-        exact, folded = _look_ups(new, len(self.levels))
-        vars(longer)["_exact"] = self._exact | exact
-        vars(longer)["_folded"] = self._folded | folded
-        return longer
+        exact = _positions(new, len(self.levels))
+        ready = _LookUps(self._exact | exact, self._folded | _by_folding(exact))
+        return type(self)(self.levels + new, ready=ready)
 
     def _position(self, text: str) -> float:
         if (position := self._exact.get(text)) is not None:
@@ -94,11 +103,11 @@ class Category(Kind):
 
     @cached_property
     def _exact(self) -> dict[str, int]:
-        return {level: i for i, level in enumerate(self.levels)}
+        return self.ready.exact if self.ready else _positions(self.levels, 0)
 
     @cached_property
     def _folded(self) -> dict[str, int]:
-        return _look_ups(self.levels, 0)[1]
+        return self.ready.folded if self.ready else _by_folding(self._exact)
 
 
 @saved_as("NumericCode")
@@ -199,12 +208,13 @@ def _levels(counts: dict[str, int]) -> tuple[str, ...]:
     return tuple(texts[i] for i in order)
 
 
-def _look_ups(
-    levels: tuple[str, ...], start: int
-) -> tuple[dict[str, int], dict[str, int]]:
-    """Map each level to its position, and each folded spelling to its first level."""
-    exact = {level: i for i, level in enumerate(levels, start)}
-    return exact, {_fold(level): i for level, i in reversed(exact.items())}
+def _positions(levels: tuple[str, ...], start: int) -> dict[str, int]:
+    return {level: i for i, level in enumerate(levels, start)}
+
+
+def _by_folding(positions: dict[str, int]) -> dict[str, int]:
+    """Map each folded spelling to the position of its first level."""
+    return {_fold(level): i for level, i in reversed(positions.items())}
 
 
 def _fold(text: str) -> str:
