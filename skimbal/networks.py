@@ -6,7 +6,7 @@ from skimbal._core.arrays import Seed
 from skimbal._features.directions import Constraints
 from skimbal._mlp.estimator import BaseMLP
 from skimbal._mlp.train.recipe import ClassWeight
-from skimbal._table.recognition import Selection
+from skimbal._table.declared import Selection
 
 _SHARED_DOC = """\
 hidden_layer_sizes : sequence of int, default=(32, 32)

@@ -22,8 +22,8 @@ from skimbal._mlp.train.member_scores import holds_out_enough, score_held_out
 from skimbal._mlp.train.recipe import Recipe
 from skimbal._mlp.train.result import TrainedModel
 from skimbal._mlp.train.validation import Validation
+from skimbal._table.declared import Selection
 from skimbal._table.forms import FrameOrMatrix, as_frame_or_matrix
-from skimbal._table.recognition import Selection
 from skimbal._table.schema import Table
 from skimbal._table.shown import own_cells
 

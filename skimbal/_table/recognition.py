@@ -1,21 +1,16 @@
 """Which kind each training column is."""
 
-from collections.abc import Sequence
 from datetime import date, timedelta
-from typing import TypeAlias
 
 import numpy as np
 
 from skimbal._core.arrays import Matrix
-from skimbal._core.header import Header
 from skimbal._table.category import Category, Code, seldom_repeats
 from skimbal._table.cells import Column
 from skimbal._table.dates import Date
 from skimbal._table.kinds import Kind, Unused
 from skimbal._table.number import Number
 from skimbal._table.text import Text
-
-Selection: TypeAlias = Sequence[str] | Sequence[int] | np.ndarray | None
 
 
 def recognise(column: Column, is_declared: bool) -> tuple[Kind, np.ndarray]:
@@ -75,40 +70,3 @@ def constant_columns(X: Matrix) -> np.ndarray:
     if len(full):
         found[full] = constant_columns(X[:, full].toarray())
     return found
-
-
-def declared_columns(selection: Selection, header: Header) -> np.ndarray:
-    """Return `categorical_features` as a mask of the columns."""
-    n_columns = header.n_columns
-    mask = np.zeros(n_columns, bool)
-    if selection is None:
-        return mask
-    items = np.array(selection if np.ndim(selection) == 1 else [None], object).tolist()
-    if items and all(isinstance(item, bool | np.bool_) for item in items):
-        if len(items) != n_columns:
-            raise ValueError(
-                f"categorical_features is a mask of length {len(items)}, but X has "
-                f"{n_columns} columns."
-            )
-        return np.array(items)
-    if all(isinstance(item, int | np.integer) for item in items):
-        if outside := [int(j) for j in items if not 0 <= j < n_columns]:
-            raise ValueError(
-                f"categorical_features has the positions {outside}, but those of X "
-                f"run from 0 to {n_columns - 1}."
-            )
-        mask[items] = True
-        return mask
-    if not all(isinstance(item, str) for item in items):
-        raise ValueError(
-            "categorical_features must be a list of names, a list of positions or a "
-            f"boolean mask; got {selection!r}."
-        )
-    if header.names is None:
-        raise ValueError(
-            "categorical_features has names, but X has no column names. Pass "
-            "positions, or a data frame."
-        )
-    if unknown := sorted(map(str, set(items) - set(header.names))):
-        raise ValueError(f"categorical_features names {unknown}, which X lacks.")
-    return np.isin(header.names, items)

@@ -16,6 +16,7 @@ from skimbal._core.header import Header
 from skimbal._core.saving import saved_as
 from skimbal._table.category import Category, Code
 from skimbal._table.cells import Column, one_by_one
+from skimbal._table.declared import Selection, declared_columns
 from skimbal._table.finite import check_values
 from skimbal._table.forms import (
     FrameOrMatrix,
@@ -26,12 +27,7 @@ from skimbal._table.forms import (
 )
 from skimbal._table.kinds import Kind, Unused
 from skimbal._table.number import Number
-from skimbal._table.recognition import (
-    Selection,
-    constant_columns,
-    declared_columns,
-    recognise,
-)
+from skimbal._table.recognition import constant_columns, recognise
 from skimbal._table.strict import StrictNumber
 from skimbal._table.text import Text
 
@@ -107,15 +103,6 @@ class Schema:
         """Gather the kinds, but keep no list of them if they are all plain numbers."""
         listed = None if set(kinds) <= {Number(), Unused()} else tuple(kinds)
         return cls(header, listed, False, Number(), unused if unused.any() else None)
-
-    @staticmethod
-    def learn(
-        X: FrameOrMatrix, *, raw: bool = False, categorical_features: Selection = None
-    ) -> "Schema":
-        """Recognise the kind of each column."""
-        return Table.for_training(
-            X, raw=raw, categorical_features=categorical_features
-        ).schema
 
     def kind(self, column: int) -> Kind:
         """Return how the column at this position is read."""

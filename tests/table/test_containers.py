@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from skimbal._core.saving import load, save
-from skimbal._table.schema import Schema, Table
+from skimbal._table.schema import Table
 
 DAYS = [date(1970, 1, 2), date(1970, 1, 3)]
 MOMENTS = [datetime(1970, 1, 2), datetime(1970, 1, 3)]
@@ -129,7 +129,7 @@ def test_records_are_read_as_their_frame(frame):
 def test_records_need_no_library_of_frames():
     code = """import sys
 sys.modules.update(pandas=None, polars=None, pyarrow=None)
-from skimbal._table.schema import Table
+from skimbal._table.schema import Schema, Table
 Table.for_training([{"a": "5 Jan 2024", "b": "x"}, {"a": None, "b": "x"}])"""
     subprocess.run([sys.executable, "-c", code], check=True)
 
@@ -166,4 +166,4 @@ def test_a_matrix_is_not_copied(convert, declared):
 )
 def test_bad_categorical_features_are_refused(frame, options, message):
     with pytest.raises(ValueError, match=message):
-        Schema.learn(frame, **options)
+        Table.for_training(frame, **options)
