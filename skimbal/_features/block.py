@@ -37,6 +37,6 @@ class Block(ABC):
         """Map cells of shape (rows, columns) to features of shape (rows, width)."""
 
 
-def columns_of(profiles: Sequence[Profile]) -> np.ndarray:
+def positions_of(profiles: Sequence[Profile]) -> np.ndarray:
     """Return the positions of these columns in the table."""
     return np.array([profile.column for profile in profiles], np.intp)

@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 
 from skimbal._features.encoder import Encoder, RawEncoder
 from skimbal._features.flags import Missing
-from skimbal._features.numbers import Ramps
 from skimbal._table.schema import Schema
 
 Constraints: TypeAlias = Mapping[str, int] | ArrayLike | None
@@ -76,8 +75,8 @@ def feature_signs(encoder: Encoder) -> np.ndarray | None:
         return directions
     n_derived = sum(derivation.width for derivation in encoder.derivations)
     directions = np.pad(directions, (0, n_derived))
-    signs = []
-    for block in encoder.blocks:
-        own = directions[block.columns] * (not isinstance(block, Missing))
-        signs.append(own[block.owners] if isinstance(block, Ramps) else own)
+    signs = [
+        directions[block.feature_columns] * (not isinstance(block, Missing))
+        for block in encoder.blocks
+    ]
     return np.concatenate([*signs, directions[encoder.sparse.columns]])

@@ -8,7 +8,7 @@ import numpy as np
 
 from skimbal._core.namespace import Array, Namespace
 from skimbal._core.saving import saved_as
-from skimbal._features.block import Block, columns_of
+from skimbal._features.block import Block, positions_of
 from skimbal._features.profile import Profile
 
 
@@ -26,7 +26,7 @@ class Flags(Block):
     @classmethod
     def learn(cls, profiles: Sequence[Profile]) -> Self:
         flagged = [_values_to_flag(profile) for profile in profiles]
-        columns = np.repeat(columns_of(profiles), [len(own) for own in flagged])
+        columns = np.repeat(positions_of(profiles), [len(own) for own in flagged])
         values = np.array([value for own in flagged for value in own])
         # A fraction also matches its own rounding to single precision. Whole numbers
         # may be ids, and match only themselves.
@@ -48,7 +48,7 @@ class Missing(Block):
 
     @classmethod
     def learn(cls, profiles: Sequence[Profile]) -> Self:
-        return cls(columns_of([p for p in profiles if p.n_missing and len(p.values)]))
+        return cls(positions_of([p for p in profiles if p.n_missing and len(p.values)]))
 
     def features(self, xp: Namespace, cells: Array) -> Array:
         return xp.cast(xp.isnan(cells), "float64")

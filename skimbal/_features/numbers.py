@@ -9,7 +9,7 @@ import numpy as np
 
 from skimbal._core.namespace import Array, Namespace
 from skimbal._core.saving import saved_as
-from skimbal._features.block import Block, columns_of
+from skimbal._features.block import Block, positions_of
 from skimbal._features.profile import Profile
 
 # Scaled values are clipped here, where squashing has long since flattened them.
@@ -38,7 +38,7 @@ class Scaled(Block):
         for i, profile in enumerate(profiles):
             if profile.kind == "date":  # a trend is not carried past the dates seen
                 low[i], high[i] = profile.values[[0, -1]]
-        return cls(columns_of(profiles), median, spread, low, high)
+        return cls(positions_of(profiles), median, spread, low, high)
 
     def features(self, xp: Namespace, cells: Array) -> Array:
         filled = xp.where(xp.isnan(cells), self.median, cells)
@@ -69,7 +69,7 @@ class Ramps(Block):
         ]
         edges = [profile.bin_edges() for profile in profiles]
         return cls(
-            columns_of(profiles),
+            positions_of(profiles),
             fill=np.array([profile.median for profile in profiles]),
             n_bins=np.array([len(own) - 1 for own in edges], np.intp),
             low=np.array([edge for own in edges for edge in own[:-1]]),

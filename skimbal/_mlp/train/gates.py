@@ -17,7 +17,7 @@ def first_gates(
     """
     labels = examples.labels
     most = min(MAX_GUIDED_ROWS, MAX_GUIDED_ROWS_PER_FEATURE * examples.encoder.width)
-    if len(labels) > most or examples.encoder.is_sparse(examples.values):
+    if len(labels) > most or examples.is_sparse:
         return None
     features = examples.features(np.arange(len(labels)))
     is_class = labels.codes == np.flatnonzero(labels.sizes)[:, None]
