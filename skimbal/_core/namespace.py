@@ -1,7 +1,7 @@
 """The array operations in which the models' mathematics is written.
 
 A function that takes a `Namespace`, always called `xp`, runs on NumPy to predict, on
-TensorFlow to train, and on Keras or ONNX to export.
+Python's floats for one row, on TensorFlow to train, and on Keras or ONNX to export.
 """
 
 import math

@@ -1,1 +1,1 @@
-"""Using a model: fast scoring and exports."""
+"""Using a model: fast scoring, explanations and the export to Keras."""

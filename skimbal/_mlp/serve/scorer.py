@@ -1,8 +1,9 @@
 """A model's log-odds in NumPy, faster than its own forward pass gives them.
 
-Many rows are summed in single precision. A few are summed in double, as are those of a
-monotonic model, whose directions rounding could turn. Those sums are then rounded,
-which hides their order, so that they do not depend on the number of rows.
+One dense row goes to a `RowScorer`. Many rows are summed in single precision. A few are
+summed in double, as are those of a monotonic model, whose directions rounding could
+turn. Sums in double are then rounded, which hides their order, so that they do not
+depend on the number of rows.
 """
 
 from dataclasses import dataclass
