@@ -16,7 +16,7 @@ from skimbal._threshold.goal import Goal
 from skimbal._threshold.money.amounts import CostColumns
 from skimbal._threshold.report.intervals import Share
 from skimbal._threshold.report.outcomes import Outcomes
-from skimbal._threshold.report.verdict import Verdict, rate_of
+from skimbal._threshold.report.verdict import Verdict
 from skimbal._threshold.search.limits import Limit
 from skimbal._threshold.search.objectives import ScorerInput
 from skimbal.tuner import ThresholdTuner
@@ -86,7 +86,7 @@ class Judge:
         goal, rows = self.goal, self.rows.part(test)
         objective = goal.objective(ScorerInput(take(self.X, test)))
         outcomes = Outcomes.of(goal, rows, predicted)
-        shares = (outcomes.share(rate_of(x), goal.flagged) for x in goal.limits.each)
+        shares = (outcomes.share(x.rate, goal.flagged) for x in goal.limits.each)
         own = model._fitted.goal.limits if isinstance(model, ThresholdTuner) else None
         is_at_edge = own == goal.limits and goal.confidence is None
         return Attainment(objective.of_rule(rows, predicted), tuple(shares), is_at_edge)

@@ -8,7 +8,7 @@ from skimbal._threshold.report.by_segment import describe_segments
 from skimbal._threshold.report.intervals import Share
 from skimbal._threshold.report.outcomes import Outcomes
 from skimbal._threshold.report.segments import Segments
-from skimbal._threshold.report.verdict import Verdict, rate_of
+from skimbal._threshold.report.verdict import Verdict
 from skimbal._threshold.report.wording import (
     RATE_NAMES,
     describe_results,
@@ -34,7 +34,7 @@ def audit(
     outcomes = Outcomes.of(goal, rows, model.tuning.rule.decide(rows.scores))
     lines = describe_rule(model) + describe_results(goal, rows, outcomes, "new")
     lines += [
-        _describe_limit(limit, outcomes.share(rate_of(limit), code))
+        _describe_limit(limit, outcomes.share(limit.rate, code))
         for limit in goal.limits.each
         for code in reported(goal)
     ]
@@ -46,7 +46,7 @@ def audit(
 def _describe_limit(limit: Limit, share: Share) -> str:
     verdict = Verdict.of(limit, share)
     if verdict is Verdict.UNKNOWN:
-        rate = RATE_NAMES[rate_of(limit)].lower()
+        rate = RATE_NAMES[limit.rate].lower()
         return f"{limit} cannot be checked, since these rows give no {rate}."
     measured = f"{limit} on these rows, at {percent(share.value)}"
     if verdict is Verdict.MET:

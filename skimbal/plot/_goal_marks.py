@@ -11,7 +11,6 @@ from skimbal._core.curve import Curve
 from skimbal._core.held_out import HeldOut
 from skimbal._table.forms import FrameOrMatrix
 from skimbal._threshold.goal import Goal
-from skimbal._threshold.report.verdict import rate_of
 from skimbal._threshold.report.wording import amount
 from skimbal._threshold.search.limits import Limit
 from skimbal._threshold.search.objectives import ScorerInput
@@ -131,7 +130,7 @@ def draw_limits(
         return
     for limit in limits:
         if limit.is_floor:
-            ax.axhline(limit.value, color=colours[rate_of(limit)], linestyle=":")
+            ax.axhline(limit.value, color=colours[limit.rate], linestyle=":")
     x, met = steps.along(np.all([limit.met(curve) for limit in limits], axis=0))
     ax.fill_between(
         x,

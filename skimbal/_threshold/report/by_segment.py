@@ -3,7 +3,7 @@
 from skimbal._threshold.goal import Goal
 from skimbal._threshold.report.outcomes import Outcomes
 from skimbal._threshold.report.segments import Segments
-from skimbal._threshold.report.verdict import Verdict, rate_of
+from skimbal._threshold.report.verdict import Verdict
 from skimbal._threshold.report.wording import (
     RATE_NAMES,
     aligned,
@@ -93,7 +93,7 @@ def _breaches(goal: Goal, parts: list[tuple[str, Outcomes]]) -> list[str]:
             name
             for name, part in parts
             for code in reported(goal)
-            if Verdict.of(limit, part.share(rate_of(limit), code)) is Verdict.MISSED
+            if Verdict.of(limit, part.share(limit.rate, code)) is Verdict.MISSED
         ]
         if names:
             lines.append(

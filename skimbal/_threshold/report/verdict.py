@@ -23,8 +23,3 @@ class Verdict(StrEnum):
         if rate.value >= limit.value if limit.is_floor else rate.value <= limit.value:
             return cls.MET
         return cls.NEAR if rate.low <= limit.value <= rate.high else cls.MISSED
-
-
-def rate_of(limit: Limit) -> str:
-    """Return the name of the `Curve`'s rate that a limit is on."""
-    return limit.name.partition("_")[2]

@@ -34,11 +34,15 @@ class Limit:
     def is_floor(self) -> bool:
         return self.name.startswith("min_")
 
+    @property
+    def rate(self) -> str:
+        """The name of the `Curve`'s rate that it is on."""
+        return self.name.partition("_")[2]
+
     def met(self, curve: Curve) -> np.ndarray:
         """Mark the thresholds that meet the limit on the curve's own rows."""
-        if self.is_floor:
-            return getattr(curve, self.name.removeprefix("min_")) >= self.value
-        return getattr(curve, self.name.removeprefix("max_")) <= self.value
+        rates = getattr(curve, self.rate)
+        return rates >= self.value if self.is_floor else rates <= self.value
 
     def certified(self, curve: Curve, risk: float) -> np.ndarray:
         """Mark the thresholds that meet it on new rows, but with chance `risk`."""
