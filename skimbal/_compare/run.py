@@ -119,7 +119,6 @@ def compare(
     labels = Labels.read(y)
     X, _, groups = indexable(X, labels.codes, groups)
     positive = positive_class(labels, pos_label)
-    pos_label = None if positive is None else labels.classes.tolist()[positive]
     options = {
         "scoring": scoring,
         "costs": costs,
@@ -144,7 +143,7 @@ def compare(
         estimators = default_strategies(seed)
     _check_estimators(estimators)
 
-    tuner = ThresholdTuner(None, pos_label=pos_label, random_state=seed)
+    tuner = ThresholdTuner(None, pos_label=goal.pos_label, random_state=seed)
     tuner.set_params(**options)
     task = Task(X, labels, groups, positive, tuner if tune else None, judge)
     runs = Parallel(n_jobs, return_as="generator")(
@@ -153,7 +152,7 @@ def compare(
         for split in splits
     )
     bar = ProgressBar(runs, "Folds", len(estimators) * len(splits), disable=not verbose)
-    return tabulate(chain.from_iterable(bar), pos_label, judge)
+    return tabulate(chain.from_iterable(bar), goal.pos_label, judge)
 
 
 def _one_seed(random_state: Seed) -> int:

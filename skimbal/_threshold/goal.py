@@ -104,8 +104,7 @@ class Goal:
                 f"costs takes the place of scoring, but scoring={self.scoring!r}. Set "
                 "only one."
             )
-        scoring = self.default_scoring() if self.scoring == "auto" else self.scoring
-        n_classes = len(self.classes)
+        scoring, n_classes = self.resolved_scoring, len(self.classes)
         return objective_of(scoring, self.costs, n_classes, self.positive, scorer_input)
 
     def check_threshold(self, method: str) -> None:
@@ -132,8 +131,11 @@ class Goal:
                 f"{self.limits}. Use threshold='auto', or drop the limit."
             )
 
-    def default_scoring(self) -> str:
-        """Return the metric that "auto" stands for: the one that opposes the limits."""
+    @property
+    def resolved_scoring(self) -> Scoring:
+        """The `scoring`, where "auto" is the metric that opposes the limits."""
+        if self.scoring != "auto":
+            return self.scoring
         if self.limits:
             return "recall" if self.min_recall is None else "precision"
         return "f1_macro" if self.positive is None else "f1"

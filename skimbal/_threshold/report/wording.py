@@ -84,7 +84,7 @@ def objective_name(goal: Goal) -> str:
     """Name what the goal is judged by: "cost", a metric, or the user's "scorer"."""
     if goal.costs is not None:
         return "cost"
-    scoring = goal.default_scoring() if goal.scoring == "auto" else goal.scoring
+    scoring = goal.resolved_scoring
     return scoring if isinstance(scoring, str) else "scorer"
 
 
