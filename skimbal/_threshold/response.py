@@ -79,9 +79,12 @@ class Response:
         held_out = replace(
             HeldOut.whole(labels, scores, self.positive), bundles=bundles
         )
-        if (
-            self.is_saturated(scores)
-            and (margins := self.margins(model, X)) is not None
-        ):
-            return replace(held_out, margins=Margins(margins, saturation(scores)))
+        if self.is_saturated(scores):
+            return self.with_margins(held_out, model, X)
         return held_out
+
+    def with_margins(self, rows: HeldOut, model: BaseEstimator, X: object) -> HeldOut:
+        """Add the model's margins to the scored rows of X, if it has finite ones."""
+        if (margins := self.margins(model, X)) is None:
+            return rows
+        return replace(rows, margins=Margins(margins, saturation(rows.scores)))

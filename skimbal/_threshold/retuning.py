@@ -10,7 +10,6 @@ from skimbal._core.bundles import Bundles
 from skimbal._core.checks import check_weights
 from skimbal._core.held_out import HeldOut
 from skimbal._core.labels import Labels
-from skimbal._core.scores import Margins, saturation
 from skimbal._table.forms import FrameOrMatrix
 from skimbal._threshold.budget import check_needs_no_labels, reset_budget
 from skimbal._threshold.choice import tune
@@ -86,8 +85,6 @@ def _score_unlabelled(model: TunedModel, new: NewRows) -> HeldOut:
         rows = replace(rows, bundles=Bundles.find(new.X, labels, new.groups))
     # A calibration on the labelled rows' margins needs those of these rows too.
     had_margins = labelled is not None and labelled.margins is not None
-    if (had_margins or response.is_saturated(scores)) and (
-        margins := response.margins(model.estimator, new.X)
-    ) is not None:
-        return replace(rows, margins=Margins(margins, saturation(scores)))
+    if had_margins or response.is_saturated(scores):
+        return response.with_margins(rows, model.estimator, new.X)
     return rows
