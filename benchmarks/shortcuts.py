@@ -67,7 +67,7 @@ def cases():
         patch.object(index, "MIN_HASHED", np.inf),
     )
     yield (
-        "Batches in single precision",
+        "Lookups in single precision",
         partial(network.predict, X),
         patch.object(scorer, "MAX_FEW_ROWS", np.inf),
     )

@@ -333,4 +333,8 @@ class FisherDiscriminant(
     def _check_rows(self, X: Any) -> Matrix:
         if self._fitted.header.plainly_matches(X):
             return X
+        if isinstance(X, list) and X and isinstance(X[0], dict):
+            raise ValueError(
+                "FisherDiscriminant takes no records. Pass a data frame or an array."
+            )
         return validate_data(self, X, reset=False, **AS_IT_IS)

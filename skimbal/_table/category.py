@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import cached_property
 from math import isnan, nan
 from numbers import Real
@@ -168,6 +169,8 @@ def floats_merge_ids(column: Column) -> bool:
 def _code(cell: object) -> float:
     if (number := bare_number(cell)) is not None:
         return number
+    if isinstance(cell, timedelta):  # as a column of durations is read
+        return cell // timedelta(microseconds=1) / 1e6
     text = as_text(cell)
     try:
         return _float(text)

@@ -79,7 +79,8 @@ def only_row(X: object, names: list[str]) -> list[object] | None:
     elif is_pandas_dataframe(X):
         if len(X) == 1 and X.columns.tolist() == names:
             row = X.iloc[0]  # far quicker among text, but it makes floats of integers
-            return (row if row.dtype == object else X.to_numpy(object)[0]).tolist()
+            cells = (row if row.dtype == object else X.to_numpy(object)[0]).tolist()
+            return [float(c) if isinstance(c, np.floating) else c for c in cells]
     elif is_polars_dataframe(X) and len(X) == 1 and X.columns == names:
         return list(X.row(0))
     return None

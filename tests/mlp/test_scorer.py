@@ -18,6 +18,7 @@ from skimbal._table.dates import Date
 from skimbal._table.kinds import Unused
 from skimbal._table.moments import MONTH_FIRST
 from skimbal._table.number import Number
+from skimbal._table.schema import Table
 from skimbal._table.strict import StrictNumber
 
 
@@ -111,3 +112,27 @@ def test_hashing_finds_what_a_dict_does(n_known):
     index = Index(known)
     assert_array_equal(index.find(NUMPY, pool), expected)
     assert [index.find(FLOATS, key) for key in pool.tolist()] == expected
+
+
+def test_equal_rows_tie_wherever_they_stand_in_a_batch(fitted):
+    model, X = fitted
+    expected = model.decision_function(X)
+    for n_rows in 65, 203, 1001:
+        rows = np.random.default_rng(n_rows).integers(12, size=n_rows)
+        assert_array_equal(model.decision_function(X.iloc[rows]), expected[rows])
+
+
+def test_one_row_of_a_frame_keeps_levels_of_any_type():
+    row = np.arange(60)
+    X = pd.DataFrame(
+        {
+            "text": np.where(row % 2, "a", "b"),
+            "single": pd.Categorical(np.float32([0.1, 0.2, 0.3])[row % 3]),
+            "wait": pd.to_timedelta(row % 4 * 1_000_001_001, "ns"),
+        }
+    )
+    table = Table.for_training(X, categorical_features=["wait"])
+    for i in range(12):
+        assert_array_equal(
+            table.schema.read_new(X[i : i + 1]).values, table.values[[i]]
+        )

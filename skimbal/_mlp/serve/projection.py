@@ -1,4 +1,8 @@
-"""An encoder's features times a kernel, by the quickest way for each part of them."""
+"""An encoder's features times a kernel, by the quickest way for each part of them.
+
+Dense products are in double precision, because the order of their sums varies with a
+row's position. Sparse ones sum each row in one order, so single precision will do.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -32,7 +36,7 @@ class Projection:
     def of(
         cls, encoder: Encoder, kernel: np.ndarray, dtype: type[np.floating] = np.float32
     ) -> Self:
-        """Take a kernel of (units, features). Encoded ones are summed in `dtype`."""
+        """Take a kernel of (units, features). Lookups are summed in `dtype`."""
         if isinstance(encoder, RawEncoder):
             weights = kernel.T.astype(np.float64, order="C")
             return cls(encoder, _RawProduct(weights), len(kernel))
@@ -83,7 +87,7 @@ class _BlockProduct:
     dense_blocks: tuple[Block, ...]
     dense_weights: np.ndarray  # and last, what centring the features adds
     lookups: Lookups | None
-    sparse_weights: np.ndarray  # each row is summed in one order, so float32 will do
+    sparse_weights: np.ndarray
 
     @classmethod
     def of(
@@ -109,7 +113,7 @@ class _BlockProduct:
         return cls(
             encoder,
             tuple(blocks),
-            np.vstack([*dense, centring], dtype=dtype),
+            np.vstack([*dense, centring], dtype=np.float64),
             Lookups.of(lookups, dtype) if lookups else None,
             np.ascontiguousarray(sparse),
         )
@@ -128,8 +132,7 @@ class _BlockProduct:
 
         parts = [b.features(NUMPY, cells_of(b).T).T for b in self.dense_blocks]
         ones = np.ones((1, values.shape[0]))
-        features = np.concatenate([*parts, ones], dtype=self.dense_weights.dtype)
-        product = features.T @ self.dense_weights
+        product = np.concatenate([*parts, ones]).T @ self.dense_weights
         if self.lookups is not None:
             product += self.lookups.product(list(map(cells_of, self.lookups.each)))
         if encoder.sparse.width:

@@ -1,9 +1,8 @@
 """A model's log-odds in NumPy, faster than its own forward pass gives them.
 
-One dense row goes to a `RowScorer`. Many rows are summed in single precision. A few are
-summed in double, as are those of a monotonic model, whose directions rounding could
-turn. Sums in double are then rounded, which hides their order, so that they do not
-depend on the number of rows.
+Scores are rounded to single precision, which hides the order of the double-precision
+sums, so equal rows tie wherever they stand. For many rows, the lookups are in single
+precision too, unless the model is monotonic and their rounding could turn a direction.
 """
 
 from dataclasses import dataclass

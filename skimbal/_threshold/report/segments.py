@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Self
@@ -35,7 +35,7 @@ class Segments:
         column = named_column(X, by, "by") if isinstance(by, str) else _own(by, n_rows)
         cells = column.distinct.values
         are_quantities = not column.has_category_type and all(
-            isinstance(cell, Real | Decimal | date) for cell in cells
+            isinstance(cell, Real | Decimal | date | timedelta) for cell in cells
         )
         if are_quantities and len(cells) > MAX_SEGMENTS:
             return cls._bands(column)
