@@ -17,6 +17,7 @@ from skimbal._core.namespace import NUMPY
 from skimbal._features.derived.calendar import CalendarPart
 from skimbal._features.derived.derivation import Cells, Evidence
 from skimbal._features.derived.levels import LevelStatistics, earlier_sums
+from skimbal._features.derived.selection import learn_statistics
 from skimbal._features.derived.words import TextScore
 from skimbal._features.flags import Flags
 from skimbal._features.learning import learn_encoder
@@ -334,3 +335,12 @@ def test_text_cannot_be_learned_from_a_first_chunk_of_one_class():
     X, y, _ = payments(500)
     with pytest.raises(ValueError, match="'note' of X is free text"):
         FocalMLPClassifier().partial_fit(X[~y], y[~y], [False, True])
+
+
+def test_whole_numbers_with_steep_tails_are_not_taken_for_ids():
+    rng, n = np.random.default_rng(0), 60_000
+    X = np.column_stack([np.rint(rng.laplace(0, 3, n)), rng.integers(40, size=n)])
+    risk = np.abs(X[:, 0]) - 14 + 4 * (X[:, 1] % 3 == 0)
+    evidence = evidence_of(X, risk + rng.logistic(size=n) > 0)
+    chosen = learn_statistics(evidence, [], [0, 1], [], n_flags=99)
+    assert [statistics.columns for statistics in chosen] == [(1,)]

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 
 from skimbal._features.derived.derivation import Evidence, quantile_bins
 from skimbal._features.derived.levels import LevelStatistics, earlier_sums
 from skimbal._features.derived.pairs import choose_pairs
-from skimbal._features.derived.significance import Levels, Residuals
+from skimbal._features.derived.significance import Dispersion, Levels, Residuals
 
 # The evidence, in standard errors, that it takes to be chosen.
 MIN_ID_Z, MIN_CLOCK_Z = 4, 5
@@ -26,7 +27,7 @@ def learn_statistics(
     """Choose among a table's categories and its columns of whole numbers.
 
     A category gets statistics if it has more levels than flags. Whole numbers get them
-    if they act as ids: single values say more than their neighbourhood does.
+    if they act as ids: single values say more than their neighbourhood and a trend do.
     """
     levels = {j: Levels.of((j,), evidence.column(j)) for j in [*categories, *integers]}
     as_id = {j: _evidence_of_ids(evidence, levels[j]) for j in integers}
@@ -62,7 +63,33 @@ def _evidence_of_ids(evidence: Evidence, levels: Levels) -> float:
     bins = (middles * min(24, levels.count // 3)).astype(np.intp)
     # Missing values have a flag already, and so a bin of their own.
     is_missing = np.isnan(evidence.column(levels.columns[0]))
-    return levels.dispersion(evidence, np.where(is_missing, 24, bins[levels.numbers])).z
+    near = np.where(is_missing, 24, bins[levels.numbers])
+
+    def beyond_trend(target: int) -> float:
+        steps = _steps_of_trend(evidence, levels, target)[levels.numbers]
+        residuals = Residuals.within(evidence, target, 25 * steps + near)
+        return Dispersion.of(levels.numbers, evidence.folds, residuals).z
+
+    return max(map(beyond_trend, evidence.targets))
+
+
+def _steps_of_trend(evidence: Evidence, levels: Levels, target: int) -> np.ndarray:
+    """Number each value's step in a monotone fit, on either side of the median.
+
+    In the tails of a quantity the labels can change steeply, even within one bin.
+    """
+    rows = np.bincount(levels.numbers, evidence.weights) + 1e-9
+    is_target = evidence.labels.codes == target
+    shares = np.bincount(levels.numbers, evidence.weights * is_target) / rows
+    middle = np.clip(rows.cumsum().searchsorted(rows.sum() / 2), 1, len(rows) - 1)
+    trend = []
+    for side in slice(middle), slice(middle, None):
+        fits = (
+            isotonic_regression(shares[side], weights=rows[side], increasing=rises).x
+            for rises in (True, False)
+        )
+        trend.append(max(fits, key=lambda fit: rows[side] @ fit**2))
+    return np.cumsum(np.diff(np.concatenate(trend), prepend=0) != 0)
 
 
 def _clock_of(evidence: Evidence, levels: Levels, clocks: Sequence[int]) -> int | None:

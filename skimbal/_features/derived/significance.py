@@ -78,12 +78,10 @@ class Levels:
         distinct, numbers = np.unique(keys, return_inverse=True)
         return cls(columns, numbers, len(distinct))
 
-    def dispersion(self, evidence: Evidence, bins: np.ndarray | int = 0) -> Dispersion:
-        """Return that of the class in which the levels differ most within `bins`."""
+    def dispersion(self, evidence: Evidence) -> Dispersion:
+        """Return that of the class in which the levels differ most."""
         by_class = (
-            Dispersion.of(
-                self.numbers, evidence.folds, Residuals.within(evidence, k, bins)
-            )
+            Dispersion.of(self.numbers, evidence.folds, Residuals.within(evidence, k))
             for k in evidence.targets
         )
         return max(by_class, key=lambda dispersion: dispersion.z)
