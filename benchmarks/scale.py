@@ -148,7 +148,7 @@ def search(n_jobs):
 
 
 def parallel():
-    """A search of 114 networks, start-up included."""
+    """A search of 19 tuned networks, start-up included."""
     yield in_new_process(search, 1)
     yield search(2)
 

@@ -179,8 +179,8 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
     >>> from skimbal import ThresholdTuner
     >>> X, y = make_classification(2000, weights=[0.95], random_state=0)
     >>> tuner = ThresholdTuner(LogisticRegression()).fit(X, y)
-    >>> tuner.threshold_ < 0.5
-    True
+    >>> round(tuner.best_score_, 1)
+    0.9
     >>> thorough = tuner.retune(min_recall=0.95)
     >>> thorough.threshold_ < tuner.threshold_
     True

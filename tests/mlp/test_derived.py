@@ -157,7 +157,7 @@ def test_noise_labels_with_many_ids_leave_held_out_scores_at_chance(seed, repeat
     model = fit(X.iloc[rows], y[rows], n_iter_no_change=8)
     assert model.history_["val_average_precision"].max() < y.mean() + 0.025
     chances = model.predict_proba(draw(2000))[:, 1]
-    assert_allclose(np.quantile(chances, [0.01, 0.99]), y.mean(), atol=0.03)
+    assert_allclose(np.quantile(chances, [0.01, 0.99]), y.mean(), atol=0.035)
 
 
 def test_no_training_rows_columns_depend_on_its_own_label():

@@ -73,7 +73,7 @@ def test_rows_gamma_weights_rates_and_seeds_share_one_compilation(rare):
     X, y = rare
     FocalMLPClassifier().fit(X[:, :7], y)
     before = engine._compile.cache_info().misses
-    FocalMLPClassifier(gamma=0.5, random_state=1, dropout=0.1).fit(X[:700, :8], y[:700])
+    FocalMLPClassifier(gamma=0.5, random_state=1, dropout=0.1).fit(X[:700, :5], y[:700])
     WeightedMLPClassifier(learning_rate=0.1, max_epochs=2).fit(X[:, :6], y, y + 1)
     assert engine._compile.cache_info().misses == before
 

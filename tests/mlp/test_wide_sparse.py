@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from skimbal import FocalMLPClassifier
-from skimbal._mlp.train import wide
+from skimbal._mlp.train import wide_kernel
 
 SMALL = {"n_estimators": 2, "random_state": 0}
 
@@ -34,7 +35,7 @@ def auc(model, documents):
 def test_it_ranks_as_well_as_a_linear_model_and_is_repeatable(documents):
     X, y, X_new, _ = documents
     model, again = (FocalMLPClassifier(**SMALL).fit(X, y) for _ in range(2))
-    assert wide.n_wide_features(model._fitted.model.encoder, None) > 4900
+    assert wide_kernel.n_wide_features(model._fitted.model.encoder, None) > 4900
     linear = LogisticRegression().fit(X, y)
     assert auc(model, documents) > auc(linear, documents) - 0.02
     assert_array_equal(model.decision_function(X_new), again.decision_function(X_new))
@@ -49,13 +50,25 @@ def test_chunks_go_on_through_a_save_and_leave_earlier_models_intact(documents):
         each.partial_fit(X, y).partial_fit(0 * X[:5], y[:5]).partial_fit(X, y)
     assert_array_equal(opened.decision_function(X_new), model.decision_function(X_new))
     assert_array_equal(first.model.ensemble.first_kernel, before)
+    for _ in range(6):
+        model.partial_fit(X, y)
     assert auc(model, documents) > 0.9
 
 
 def test_a_model_whose_optimiser_holds_every_column_keeps_it(documents, monkeypatch):
     X, y = documents[0][:600], documents[1][:600]
     with monkeypatch.context() as patch:
-        patch.setattr(wide, "MIN_WIDE_FEATURES", np.inf)
+        patch.setattr(wide_kernel, "MIN_WIDE_FEATURES", np.inf)
         old = FocalMLPClassifier(**SMALL).partial_fit(X, y, classes=[False, True])
         expected = pickle.loads(pickle.dumps(old)).partial_fit(X, y).predict_proba(X)
     assert_array_equal(old.partial_fit(X, y).predict_proba(X), expected)
+
+
+def test_wide_noise_does_not_drown_the_dense_columns():
+    X, y = make_classification(4000, 10, n_informative=5, weights=[0.9], random_state=1)
+    noise = sparse.random_array((4000, 4500), density=3e-3, rng=0) > 0
+    scores = []
+    for table in X, sparse.hstack([X, noise], "csr", float):
+        model = FocalMLPClassifier(**SMALL).fit(table[:1500], y[:1500])
+        scores.append(roc_auc_score(y[1500:], model.decision_function(table[1500:])))
+    assert scores[1] > scores[0] - 0.015

@@ -13,6 +13,8 @@ from skimbal._features.derived.significance import Dispersion, Levels, Residuals
 # The evidence, in standard errors, that it takes to be chosen.
 MIN_ID_Z, MIN_CLOCK_Z = 4, 5
 MIN_ID_VALUES = 7
+# A trend fitted to true ids takes some of their evidence, but leaves this share.
+SHARE_LEFT_BY_TREND = 0.5
 MAX_IDS = 24
 PRIOR_STRENGTHS = 0.5, 20
 
@@ -65,12 +67,16 @@ def _evidence_of_ids(evidence: Evidence, levels: Levels) -> float:
     is_missing = np.isnan(evidence.column(levels.columns[0]))
     near = np.where(is_missing, 24, bins[levels.numbers])
 
-    def beyond_trend(target: int) -> float:
-        steps = _steps_of_trend(evidence, levels, target)[levels.numbers]
-        residuals = Residuals.within(evidence, target, 25 * steps + near)
+    def beyond(target: int, bins: np.ndarray) -> float:
+        residuals = Residuals.within(evidence, target, bins)
         return Dispersion.of(levels.numbers, evidence.folds, residuals).z
 
-    return max(map(beyond_trend, evidence.targets))
+    def of_class(target: int) -> float:
+        steps = _steps_of_trend(evidence, levels, target)[levels.numbers]
+        left_by_trend = beyond(target, 25 * steps + near)
+        return min(beyond(target, near), left_by_trend / SHARE_LEFT_BY_TREND)
+
+    return max(map(of_class, evidence.targets))
 
 
 def _steps_of_trend(evidence: Evidence, levels: Levels, target: int) -> np.ndarray:

@@ -15,12 +15,12 @@ from skimbal._core.arrays import Matrix
 from skimbal._core.backend import tf
 from skimbal._core.namespace import NUMPY
 from skimbal._mlp.ensemble import Ensemble
+from skimbal._mlp.train.compiled import Arguments, Batches, Progress, take_steps
 from skimbal._mlp.train.monotone import Bounds
 from skimbal._mlp.train.optimizer import Settings
 from skimbal._mlp.train.recipe import Recipe
 from skimbal._mlp.train.state import PLAIN_SETUP, Arrays, OptimizerState, Setup
-from skimbal._mlp.train.steps import Arguments, Batches, Progress, take_steps
-from skimbal._mlp.train.wide import WideKernel
+from skimbal._mlp.train.wide_kernel import WideKernel
 
 CALL_VALUES = 2**21
 MAX_CALL_STEPS = 512

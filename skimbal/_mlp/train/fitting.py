@@ -23,7 +23,7 @@ from skimbal._mlp.train.result import Tally, TrainedModel
 from skimbal._mlp.train.schedule import MIN_STEPS, Schedule, budget, passes
 from skimbal._mlp.train.state import Setup
 from skimbal._mlp.train.validation import Validation
-from skimbal._mlp.train.wide import n_wide_features
+from skimbal._mlp.train.wide_kernel import n_wide_features
 
 if TYPE_CHECKING:
     from skimbal._mlp.train.engine import Engine

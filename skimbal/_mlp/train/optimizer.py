@@ -9,7 +9,6 @@ import numpy as np
 from skimbal._core.backend import TENSORFLOW, tf
 from skimbal._mlp.train.monotone import Bounds, Box
 from skimbal._mlp.train.state import (
-    WARM_UP_STEPS,
     Adam,
     Arrays,
     Muon,
@@ -19,6 +18,7 @@ from skimbal._mlp.train.state import (
 
 MOMENTUM = 0.9
 SQUARE_MOMENTUM = 0.99
+WARM_UP_STEPS = 12
 # Gates learn this much faster than the layers.
 GATE_SPEED = 6.0
 

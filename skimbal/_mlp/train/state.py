@@ -12,8 +12,6 @@ from skimbal._core.namespace import Array, Namespace
 from skimbal._core.saving import saved_as
 from skimbal._mlp.ensemble import Ensemble, Layer
 
-WARM_UP_STEPS = 12
-
 
 class Setup(NamedTuple):
     """What sets one run of the engine apart, beyond the recipe."""

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from skimbal._features.directions import feature_signs
 from skimbal._features.encoder import Encoder, RawEncoder
-from skimbal._mlp.train.state import WARM_UP_STEPS, OptimizerState
+from skimbal._mlp.train.state import OptimizerState
 
 MIN_WIDE_FEATURES = 4096
 # A feature's steps are this many learning rates long, times the length of its weights.
@@ -17,6 +17,8 @@ SPEED = 3000
 LEAST_LENGTH, MOST_LENGTH = 0.015, 1.0
 # With no running average, steps shrink as the root of their number, in these units.
 SLOWING_STEPS = 100
+# Rare features would memorise the rows before the dense ones had been learned.
+SLOW_START_STEPS = 200
 
 
 def n_wide_features(encoder: Encoder, state: OptimizerState | None) -> int:
@@ -71,7 +73,7 @@ class WideKernel:
         moves = (means @ by_member.reshape(gradient.shape).T).reshape(weights.shape)
 
         lengths = np.sqrt(np.einsum("fmu,fmu->fm", weights, weights))
-        rate = share * self._rate * min(number / WARM_UP_STEPS, 1)
+        rate = share * self._rate * min(number / SLOW_START_STEPS, 1)
         rate *= SPEED / (1 + number / SLOWING_STEPS) ** 0.5
         moves *= rate * np.minimum(lengths + LEAST_LENGTH, MOST_LENGTH)[:, :, None]
         weights -= moves
