@@ -1,5 +1,8 @@
 """Finding keys among sorted floats."""
 
+from array import array
+from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -22,6 +25,9 @@ class Index:
 
     def find(self, xp: Namespace, keys: Array) -> Array:
         """Return the positions of a column of keys, none of which is NaN."""
+        if isinstance(keys, float):
+            place = bisect_left(self._floats, keys, hi=len(self.known))
+            return place if self._floats[place] == keys else len(self.known)
         if xp.find is not None:
             return xp.find(self.known, keys)
         if isinstance(keys, np.ndarray) and len(keys) >= MIN_HASHED:
@@ -36,6 +42,11 @@ class Index:
     @cached_property
     def _padded(self) -> np.ndarray:
         return np.append(self.known, self.known[-1])
+
+    @cached_property
+    def _floats(self) -> Sequence[float]:
+        """The same, in a form that Python searches for one key sooner than NumPy."""
+        return array("d", self._padded.astype(np.float64).tobytes())
 
     @cached_property
     def _n_bits(self) -> int:

@@ -138,11 +138,12 @@ class LevelStatistics(Derivation):
 
 def level_keys(xp: Namespace, cells: Cells, columns: tuple[int, ...]) -> Array:
     """Return a number that stands for each row's level, or its pair of levels."""
-    first = cells.numbers[columns[0]]
-    keys = xp.where(xp.isnan(first), xp.constant(_MISSING), first)
+    missing, first = xp.constant(_MISSING), cells.numbers[columns[0]]
+    keys = xp.where(xp.isnan(first), missing, first)
     if len(columns) == 1:
         return keys
-    return keys + level_keys(xp, cells, columns[1:]) * xp.constant(_PAIRING)
+    second = cells.numbers[columns[1]]
+    return keys + xp.where(xp.isnan(second), missing, second) * xp.constant(_PAIRING)
 
 
 def earlier_sums(
