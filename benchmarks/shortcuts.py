@@ -13,7 +13,7 @@ from scipy import special
 from benchmarks._common import run_parts, seconds
 from benchmarks.tables import payments
 from skimbal import FisherDiscriminant, FocalMLPClassifier, tune_threshold
-from skimbal._core import curve, index, labels, namespace
+from skimbal._core import curve, labels, namespace
 from skimbal._core.base import LogOddsClassifier
 from skimbal._core.header import Header
 from skimbal._fisher import statistics
@@ -51,20 +51,12 @@ def cases():
     payments_X, payments_y = payments(50_000)
     raw = FocalMLPClassifier(random_state=0).fit(payments_X, payments_y)
     record = payments_X[:1].to_dict("records")
-    ids = pd.DataFrame(np.random.default_rng(0).integers(999, size=(50_000, 6)))
-    by_id = FocalMLPClassifier(categorical_features=list(ids), random_state=0)
-    by_id.fit(ids, payments_y)
 
     yield "Features kept", fit, patch.object(examples, "MAX_KEPT_VALUES", 0)
     yield (
         "Ramps and flags looked up",
         first_batch,
         patch.object(projection, "MIN_LOOKUP_FEATURES", 99),
-    )
-    yield (
-        "Levels found by hashing",
-        partial(by_id.predict, ids),
-        patch.object(index, "MIN_HASHED", np.inf),
     )
     yield (
         "Lookups in single precision",

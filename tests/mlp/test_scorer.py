@@ -103,7 +103,7 @@ def test_a_cell_that_is_read_alone_is_read_as_in_a_column(kind):
 
 
 @pytest.mark.parametrize("n_known", [1, 7, 5000])
-def test_hashing_finds_what_a_dict_does(n_known):
+def test_an_index_finds_what_a_dict_does(n_known):
     rng = np.random.default_rng(0)
     pool = np.r_[0.0, -0.0, np.arange(1, 4000), rng.normal(size=4000) * 1e15]
     known = np.unique(np.r_[0.0, rng.choice(pool, n_known - 1)])

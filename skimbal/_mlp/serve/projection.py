@@ -22,7 +22,6 @@ from skimbal._mlp.serve.lookup import FlagLookup, Lookup, Lookups, RampLookup
 
 # With fewer ramps or flags, a column's dense product is quicker than a lookup.
 MIN_LOOKUP_FEATURES = 5
-MIN_SLICE_WIDTH = 256  # which makes slices of about 2,000 rows at most
 
 
 @dataclass(frozen=True)
@@ -64,9 +63,8 @@ class Projection:
 
     def slices(self, n_rows: int) -> list[slice]:
         """Cut rows into as many as `product` should take at once."""
-        # A slice takes some hundreds of calls, so a wide one may overflow the cache.
-        width = self.n_units + self.product.row_size
-        return row_slices(n_rows, max(width // 3, MIN_SLICE_WIDTH))
+        # A slice takes some hundreds of calls, which matter more than the cache.
+        return row_slices(n_rows, (self.n_units + self.product.row_size) // 3 + 1)
 
 
 @dataclass(frozen=True)
