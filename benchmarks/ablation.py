@@ -1,4 +1,4 @@
-"""What each default of FocalMLPClassifier is worth on the binary sets, over two seeds.
+"""What each default of FocalMLPClassifier is worth on the binary sets.
 
 Run ``python -m benchmarks.ablation``. A part that is no option is patched out.
 """
@@ -43,7 +43,7 @@ def ablation():
         if name in ("No gates", "AdamW in place of Muon"):  # they patch traced code
             engine._compile.cache_clear()
         with PATCHES.get(name, nullcontext()):
-            results = evaluate(make, sets, seeds=(0, 1))
+            results = evaluate(make, sets)
         yield {
             "Change": name,
             **results[["Average precision", "ROC AUC", "Brier"]].mean(),

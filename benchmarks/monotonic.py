@@ -42,8 +42,12 @@ def from_frame(name, frame, label, signs):
     return name, X.to_numpy(float), y, [signs.get(column, 0) for column in X]
 
 
+def mean(make, data, n_seeds):
+    return evaluate(make, [data], range(n_seeds))["Average precision"].mean()
+
+
 def average_precision():
-    """The mean over three folds and three seeds."""
+    """The mean over three folds and three seeds, or for CatBoost one."""
     for name, X, y, signs in cases():
         quiet = {"verbose": 0, "allow_writing_files": False}
         models = {
@@ -55,7 +59,7 @@ def average_precision():
             ),
         }
         yield {"Data": name} | {
-            model: evaluate(make, [(name, X, y)], range(3))["Average precision"].mean()
+            model: mean(make, (name, X, y), 1 if model == "CatBoost" else 3)
             for model, make in models.items()
         }
 
