@@ -87,7 +87,7 @@ class BlockEncoder:
 
     def row_size(self, values: Values) -> int:
         """Return about how many numbers a row takes up while it is encoded."""
-        return max(len(self.centre), _stored_width(values))
+        return max(len(self.centre), stored_width(values))
 
     @cached_property
     def _sources(self) -> list[int]:
@@ -146,7 +146,7 @@ class RawEncoder:
         return sparse.issparse(values)
 
     def row_size(self, values: Values) -> int:
-        return _stored_width(values)
+        return stored_width(values)
 
 
 Encoder = BlockEncoder | RawEncoder
@@ -161,6 +161,7 @@ class Encoded(Generic[Own]):
     values: Values
 
 
-def _stored_width(values: Values) -> int:
+def stored_width(values: Values) -> int:
+    """Return how many numbers a row holds, counting a sparse one as 1."""
     own = values.own if isinstance(values, Widened) else values
     return 1 if sparse.issparse(own) else values.shape[1]

@@ -14,7 +14,7 @@ from skimbal._core.arrays import Matrix
 from skimbal._core.namespace import NUMPY
 from skimbal._core.threads import map_slices, row_slices
 from skimbal._features.block import Block
-from skimbal._features.encoder import BlockEncoder, Encoder, RawEncoder
+from skimbal._features.encoder import BlockEncoder, Encoder, RawEncoder, stored_width
 from skimbal._features.flags import Flags
 from skimbal._features.numbers import Ramps
 from skimbal._features.widened import Values
@@ -58,22 +58,22 @@ class Projection:
                 self.product(values[part if rows is None else rows[part]]).T
             )
 
-        slices = self.slices(values.shape[0] if rows is None else len(rows))
+        slices = self.slices(values.shape[0] if rows is None else len(rows), values)
         return np.concatenate(list(map_slices(of_slice, slices)), axis=-1)
 
-    def slices(self, n_rows: int) -> list[slice]:
-        """Cut rows into as many as `product` should take at once."""
+    def slices(self, n_rows: int, values: Values) -> list[slice]:
+        """Cut rows like these into as many as `product` should take at once."""
         # A slice takes some hundreds of calls, which matter more than the cache.
-        return row_slices(n_rows, (self.n_units + self.product.row_size) // 3 + 1)
+        width = self.n_units + self.product.row_size(values)
+        return row_slices(n_rows, width // 3 + 1)
 
 
 @dataclass(frozen=True)
 class _RawProduct:
     weights: np.ndarray
 
-    @property
-    def row_size(self) -> int:
-        return min(len(self.weights), 1024)  # wider rows are mostly sparse
+    def row_size(self, values: Values) -> int:
+        return stored_width(values)
 
     def __call__(self, values: Matrix) -> np.ndarray:
         return values.astype(np.float64, copy=False) @ self.weights
@@ -118,9 +118,9 @@ class _BlockProduct:
             np.ascontiguousarray(sparse),
         )
 
-    @property
-    def row_size(self) -> int:
-        return len(self.dense_weights) + 4 * len(self.encoder.dense_columns)
+    def row_size(self, values: Values) -> int:
+        encoded = len(self.dense_weights) + 4 * len(self.encoder.dense_columns)
+        return max(encoded, stored_width(values))
 
     def __call__(self, values: Matrix) -> np.ndarray:
         """Return the product, of shape (rows, units)."""

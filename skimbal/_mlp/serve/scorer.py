@@ -62,5 +62,5 @@ class Scorer:
             logits = model.ensemble.logits_from_product(NUMPY, product)
             return model.combine(NUMPY, logits)
 
-        parts = map_slices(of_slice, projection.slices(len(table)))
+        parts = map_slices(of_slice, projection.slices(len(table), table.values))
         return np.concatenate(list(parts), axis=1)
