@@ -9,6 +9,7 @@ from scipy import sparse
 
 from skimbal._core.arrays import Matrix
 from skimbal._core.explanation import Contributions, Explanation, gather
+from skimbal._core.namespace import NUMPY
 from skimbal._core.threads import row_slices
 from skimbal._features.widened import Values
 from skimbal._mlp.serve.changes import Changes, changes_from
@@ -23,6 +24,7 @@ class Baseline:
 
     changes: Changes
     trace: Trace
+    scores: np.ndarray  # one for each output, rounded as the scorer rounds
 
     @classmethod
     def at(cls, scorer: Scorer, row: Matrix | None) -> Self:
@@ -32,7 +34,9 @@ class Baseline:
             product = np.zeros((1, len(model.ensemble.first_kernel)))
         else:
             product = scorer.precise.product(row)
-        return cls(changes_from(model, row), Trace.of(model, product.T))
+        trace = Trace.of(model, product.T)
+        scores = model.combine(NUMPY, trace.logits)[:, 0].astype(np.float32)
+        return cls(changes_from(model, row), trace, scores.astype(np.float64))
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ class Explainer:
         """Explain a table's rows, which the user gave as `data`."""
         encoder = self.scorer.model.encoder
         scores = self.scorer.scores(table).reshape(len(table), -1)
-        base = self._baseline(table.values).trace.scores[:, 0]
+        base = self._baseline(table.values).scores
 
         def of_slice(rows: slice) -> Contributions:
             amounts = self.contributions(encoder.values(table[rows])[:])

@@ -30,7 +30,6 @@ class Trace:
     sizes: tuple[np.ndarray, ...]  # their sizes before it, which are never quite zero
     logits: np.ndarray  # (members, outputs, rows)
     posterior: np.ndarray  # the same, with the focal loss undone
-    scores: np.ndarray  # (outputs, rows), rounded as the scorer rounds those of a row
 
     @classmethod
     def of(cls, model: Model, product: np.ndarray) -> Self:
@@ -48,8 +47,7 @@ class Trace:
             replace(NUMPY, relu=relu), product.copy()
         )
         posterior = undo_focal(NUMPY, logits, model.gamma, axis=1)
-        scores = model.combine(NUMPY, logits).astype(np.float32).astype(np.float64)
-        return cls(product, tuple(active), tuple(sizes), logits, posterior, scores)
+        return cls(product, tuple(active), tuple(sizes), logits, posterior)
 
 
 @dataclass(frozen=True)
