@@ -71,6 +71,11 @@ def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     return part / np.maximum(whole, _TINY)
 
 
+def kish_size(weights: np.ndarray) -> float:
+    """Return how many rows of equal weight would give as steady a mean."""
+    return weights.sum() ** 2 / (weights @ weights)
+
+
 def _precision(counts: Counts, k: int) -> np.ndarray:
     return ratio(counts.correct(k), counts.predicted(k))
 

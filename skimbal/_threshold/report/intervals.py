@@ -7,6 +7,8 @@ from typing import Self
 import numpy as np
 from scipy.stats import beta, gamma, norm, t
 
+from skimbal._core.metrics import kish_size
+
 TAIL = 0.025
 
 
@@ -52,11 +54,6 @@ class Share:
         low = beta.ppf(TAIL, hits, misses + 1) if hits > 0 else 0
         high = beta.ppf(1 - TAIL, hits + 1, misses) if misses > 0 else 1
         return Estimate(self.value, low, high)
-
-
-def kish_size(weights: np.ndarray) -> float:
-    """Return how many rows of equal weight would give as steady a mean."""
-    return weights.sum() ** 2 / (weights @ weights)
 
 
 def clustered_size(totals: np.ndarray, hits: np.ndarray) -> float:

@@ -8,12 +8,12 @@ import numpy as np
 from skimbal._core.bundles import Bundles
 from skimbal._core.held_out import HeldOut
 from skimbal._core.labels import Labels
+from skimbal._core.metrics import kish_size
 from skimbal._threshold.goal import Goal
 from skimbal._threshold.report.intervals import (
     Estimate,
     Share,
     clustered_size,
-    kish_size,
     mean_amount,
 )
 from skimbal._threshold.search.scoring import cost_matrix
