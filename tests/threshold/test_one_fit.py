@@ -10,7 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn import config_context
 from sklearn.base import clone
+from sklearn.datasets import load_digits
 from sklearn.metrics import f1_score, make_scorer
+from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import make_pipeline
 
 from skimbal import FocalMLPClassifier, ThresholdTuner, WeightedMLPClassifier, compare
@@ -73,6 +75,20 @@ def test_limits_hold_on_new_rows(network, rare, method):
     assert_allclose((tuner.predict(X_new) == rare).mean(), 0.05, atol=0.008)
     tuner = tuner.retune(max_alert_rate=None, min_recall=0.8)
     assert_allclose((tuner.predict(X_new)[y_new == 1] == rare).mean(), 0.8, atol=0.05)
+
+
+def test_tuning_does_no_harm_where_the_classes_are_separable():
+    X, digit = load_digits(return_X_y=True)
+    y, results = digit == 8, []
+    for train, test in StratifiedKFold(3, shuffle=True, random_state=0).split(X, y):
+        network = FocalMLPClassifier(random_state=0)
+        tuner = ThresholdTuner(network).fit(X[train], y[train])
+        untuned = f1_score(y[test], tuner.estimator_.predict(X[test]))
+        found = tuner.retune(min_recall=0.9).predict(X[test])[y[test]]
+        results.append([tuner.score(X[test], y[test]) - untuned, found.mean()])
+    gain, recall = np.mean(results, axis=0)
+    assert gain > -0.015
+    assert recall > 0.86
 
 
 def test_statistics_of_ids_leak_no_labels():

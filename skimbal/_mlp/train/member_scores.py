@@ -1,6 +1,7 @@
 """The scores that the members gave to the rows they held out, for tuning a rule."""
 
 from functools import partial
+from typing import cast
 
 import numpy as np
 from scipy.special import log_softmax
@@ -39,6 +40,8 @@ def score_held_out(model: Model, validation: Validation, kinship: Kinship) -> He
     Each member's scores are aligned to the members' average, which is less spread, and
     whose statistics of the labels rest on more rows. The rows that set that map keep
     their cross-fitted features: as they are served, they would carry their own labels.
+    They are rows that the member trained on. One that it held out is known to the other
+    members, whose average moves it away from the boundary, as it moves no new row.
     """
     rng = np.random.default_rng(0)
     real = _rows_to_score(kinship, rng)
@@ -57,7 +60,9 @@ def score_held_out(model: Model, validation: Validation, kinship: Kinship) -> He
             source = by_member[index]
         else:
             (source,) = _log_odds(model, member, values, reference)
-        scores.append(align(_comparable(own), _comparable(source), average))
+        trained = ~cast(np.ndarray, validation.held)[reference, index]
+        source = _comparable(source)[trained]
+        scores.append(align(_comparable(own), source, average[trained]))
     rows = np.concatenate(folds)
     return HeldOut(
         kinship.real[rows],
