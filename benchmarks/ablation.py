@@ -10,8 +10,8 @@ from unittest.mock import patch
 from benchmarks._common import data_sets, run_parts
 from benchmarks.quality import evaluate
 from skimbal import FocalMLPClassifier
-from skimbal._features import numbers
-from skimbal._features.profile import Profile
+from skimbal._encoding import numbers
+from skimbal._encoding.profile import Profile
 from skimbal._mlp.train import engine, fitting, optimizer
 from skimbal._mlp.train.state import Adam, Muon
 

@@ -11,7 +11,7 @@ from scipy import sparse
 from benchmarks._common import peak_megabytes, run_parts, seconds, unseen_sets
 from benchmarks.tables import about, prepared, split
 from skimbal import FisherDiscriminant, FocalMLPClassifier
-from skimbal._core.namespace import NUMPY
+from skimbal._utils.namespace import NUMPY
 
 MAX_EXACT_COLUMNS = 11
 

@@ -13,13 +13,13 @@ from scipy import special
 from benchmarks._common import run_parts, seconds
 from benchmarks.tables import payments
 from skimbal import FisherDiscriminant, FocalMLPClassifier, tune_threshold
-from skimbal._core import curve, labels, namespace
-from skimbal._core.base import LogOddsClassifier
-from skimbal._core.header import Header
+from skimbal._columns import schema
 from skimbal._fisher import statistics
 from skimbal._mlp.serve import projection, scorer
 from skimbal._mlp.train import examples
-from skimbal._table import schema
+from skimbal._utils import curve, labels, namespace
+from skimbal._utils.base import LogOddsClassifier
+from skimbal._utils.validation import Header
 
 
 def data(n_rows, n_columns):
@@ -76,7 +76,7 @@ def cases():
     yield (
         "Arrays of floats unchecked",
         partial(network.predict, X[:1]),
-        patch.object(Header, "plainly_matches", lambda *_: False),
+        patch.object(Header, "matches_array", lambda *_: False),
     )
     yield (
         "A numeric frame read at once",

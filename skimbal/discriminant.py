@@ -8,16 +8,16 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import validate_data
 
-from skimbal._core.arrays import Matrix
-from skimbal._core.base import LogOddsClassifier
-from skimbal._core.explanation import Explanation
-from skimbal._core.header import Header
-from skimbal._core.labels import Labels, check_classes
 from skimbal._fisher.kept import summarise
 from skimbal._fisher.options import Options
 from skimbal._fisher.products import AS_IT_IS, project
 from skimbal._fisher.solution import Discriminant, solve
 from skimbal._fisher.terms import explain_terms, term_importances
+from skimbal._utils.arrays import Matrix
+from skimbal._utils.base import LogOddsClassifier
+from skimbal._utils.explanation import Explanation
+from skimbal._utils.labels import Labels, check_classes
+from skimbal._utils.validation import Header
 
 
 class FisherDiscriminant(
@@ -303,7 +303,7 @@ class FisherDiscriminant(
     def _fit_first_rows(self, X: Any, labels: Labels) -> Discriminant:
         rows = check_array(X, input_name="X", estimator=self, **AS_IT_IS)
         labels.check_length(rows.shape[0])
-        header = Header.of(X)
+        header = Header.from_data(X)
         options = self._check_options(labels, header)
         statistics = summarise(rows, labels, options.pooled)
         return solve(options, labels.classes, header, statistics)
@@ -331,7 +331,7 @@ class FisherDiscriminant(
         )
 
     def _check_rows(self, X: Any) -> Matrix:
-        if self._fitted.header.plainly_matches(X):
+        if self._fitted.header.matches_array(X):
             return X
         if isinstance(X, list) and X and isinstance(X[0], dict):
             raise ValueError(

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from skimbal._core.backend import keras
-from skimbal._core.checks import check_number
-from skimbal._core.namespace import Array, Namespace
 from skimbal._mlp.losses import margin_loss
+from skimbal._utils.namespace import Array, Namespace
+from skimbal._utils.tensorflow import keras
+from skimbal._utils.validation import check_number
 
 __all__ = ["FocalLoss"]
 
 ops = keras.ops
-_KERAS = Namespace.of(ops, constant=float)
+_KERAS = Namespace.from_module(ops, constant=float)
 
 
 @keras.saving.register_keras_serializable(package="skimbal")

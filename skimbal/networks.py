@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from skimbal._core.arrays import Seed
-from skimbal._features.directions import Constraints
+from skimbal._columns.declared import Selection
+from skimbal._encoding.directions import Constraints
 from skimbal._mlp.estimator import BaseMLP
 from skimbal._mlp.train.recipe import ClassWeight
-from skimbal._table.declared import Selection
+from skimbal._utils.arrays import Seed
 
 _SHARED_DOC = """\
 hidden_layer_sizes : sequence of int, default=(32, 32)

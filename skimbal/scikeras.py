@@ -3,13 +3,12 @@
 Importing this module imports SciKeras, which changes how Keras objects are pickled.
 """
 
-import sys
 from contextlib import nullcontext
 from copy import deepcopy
 from threading import RLock
 from typing import Any, Self
 
-import skimbal._core.backend  # noqa: F401  (first, to keep the import quiet)
+import skimbal._utils.backend  # noqa: F401  (first, to keep the import quiet)
 
 # isort: split
 import numpy as np
@@ -18,9 +17,8 @@ from scikeras import wrappers
 from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.validation import validate_data
 
-from skimbal._core.arrays import Seed
-from skimbal._core.process import start_tensorflow
-from skimbal._core.progress import is_open
+from skimbal._utils.arrays import Seed
+from skimbal._utils.backend import start_tensorflow
 
 __all__ = ["KerasClassifier"]
 
@@ -97,10 +95,7 @@ class KerasClassifier(wrappers.KerasClassifier):
     def _fit(self, *args: object, **kwargs: object) -> None:
         start_tensorflow()
         with nullcontext() if self.random_state is None else _seeded_fit:
-            super()._fit(*args, **_for_console(kwargs))
-
-    def _predict_raw(self, X: ArrayLike, **kwargs: object) -> np.ndarray:
-        return super()._predict_raw(X, **_for_console(kwargs))
+            super()._fit(*args, **kwargs)
 
     def _validate_data(
         self,
@@ -124,11 +119,6 @@ class KerasClassifier(wrappers.KerasClassifier):
             return super()._initialize(X, y)
         finally:
             self.random_state = given
-
-
-def _for_console(options: dict[str, object]) -> dict[str, object]:
-    """Turn off Keras's progress bar if there is nowhere to show it."""
-    return options if is_open(sys.stdout) else {**options, "verbose": 0}
 
 
 def _own_copy(weights: ArrayLike | None) -> np.ndarray | None:

@@ -15,11 +15,6 @@ from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from skimbal._core.arrays import Label, Seed, take, take_metadata
-from skimbal._core.base import Classifier
-from skimbal._core.copies import unfold_counts
-from skimbal._core.labels import Labels, positive_class
-from skimbal._core.scores import by_sorted_class
 from skimbal._threshold.audit import audit
 from skimbal._threshold.choice import tune
 from skimbal._threshold.folds import (
@@ -35,11 +30,16 @@ from skimbal._threshold.preconditions import check_evidence, check_trade_off
 from skimbal._threshold.response import Response
 from skimbal._threshold.retuning import NewRows, retune
 from skimbal._threshold.routing import Routes
+from skimbal._threshold.scores import by_sorted_class
 from skimbal._threshold.search.objectives import ScorerInput
 from skimbal._threshold.search.scoring import Costs, Scoring
 from skimbal._threshold.summary import summarise
 from skimbal._threshold.trainer import ScoredModel, Trainer
 from skimbal._threshold.tuning import TunedModel
+from skimbal._utils.arrays import Label, Seed, take, take_metadata
+from skimbal._utils.base import Classifier
+from skimbal._utils.groups import expand_counts
+from skimbal._utils.labels import Labels, positive_class
 
 
 def _estimator_has(name: str) -> Callable[["ThresholdTuner"], bool]:
@@ -271,10 +271,10 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         response = Response.of(self.estimator, self.response_method, goal.positive)
         goal.check_threshold(response.method)
         columns = CostColumns().read(X, goal.cost_columns)
-        if self._divides_rows(goal) and (unfolded := unfold_counts(X, labels)):
-            X, groups = take(X, unfolded.rows), take(groups, unfolded.rows)
-            params = take_metadata(params, unfolded.rows, len(labels))
-            labels, columns = unfolded.labels, columns[unfolded.rows]
+        if self._divides_rows(goal) and (expanded := expand_counts(X, labels)):
+            X, groups = take(X, expanded.rows), take(groups, expanded.rows)
+            params = take_metadata(params, expanded.rows, len(labels))
+            labels, columns = expanded.labels, columns[expanded.rows]
         routed = self._routes(goal.scoring).in_fit(labels.weights, groups, params)
         objective = goal.objective(ScorerInput(X, routed.scorer, len(labels)))
         check_trade_off(goal, objective, labels)
@@ -313,7 +313,7 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
             return ScoredModel(model if frozen else trainer.fit(), None)
         if frozen:
             held_out = trainer.response.on_new_rows(model, X, labels, None)
-            check_evidence(goal, labels, held_out.bundles)
+            check_evidence(goal, labels, held_out.row_groups)
             return ScoredModel(model, held_out)
         if may_fit_once and (scored := trainer.fit_once()):
             return scored

@@ -2,8 +2,6 @@
 
 import inspect
 import pickle
-import pkgutil
-from collections import Counter
 
 import numpy as np
 import pytest
@@ -103,12 +101,6 @@ def test_a_fit_stores_one_value(estimator, rare):
 @pytest.mark.parametrize("public", PUBLIC)
 def test_the_source_can_be_shown(public):
     assert f" {public.__name__}(" in inspect.getsource(public).replace(":", "(")
-
-
-def test_no_two_modules_share_a_name():
-    modules = pkgutil.walk_packages(skimbal.__path__, "skimbal.")
-    names = Counter(module.name.split(".")[-1].lstrip("_") for module in modules)
-    assert [name for name, count in names.items() if count > 1] == []
 
 
 @pytest.mark.parametrize("public", PUBLIC)

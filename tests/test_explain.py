@@ -15,7 +15,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.feature_selection import RFE, SelectFromModel
 
 from skimbal import FisherDiscriminant, FocalMLPClassifier, WeightedMLPClassifier
-from skimbal._core.namespace import NUMPY
+from skimbal._utils.namespace import NUMPY
 
 SMALL = {"hidden_layer_sizes": (16, 8), "n_estimators": 2, "random_state": 0}
 

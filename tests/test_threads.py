@@ -1,13 +1,16 @@
-import os
-import time
+"""Large batches are scored in threads, wherever the caller runs."""
+
+import pickle
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
+from joblib import cpu_count
+from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limits
 
 from skimbal import FisherDiscriminant, FocalMLPClassifier
-from skimbal._core.threads import map_slices, single_threaded_blas
+from skimbal._utils import parallel
 
 
 def blas_threads():
@@ -20,43 +23,6 @@ def three_threads():
         if blas_threads() != {3}:
             pytest.skip("This BLAS has no threads to set.")
         yield
-
-
-def test_slices_come_in_order_and_do_not_pile_up():
-    started = []
-
-    def square(block):
-        started.append(block)
-        return block**2
-
-    with threadpool_limits(2):
-        results = map_slices(square, range(50))
-        first = next(results)
-        time.sleep(0.05)
-        assert len(started) <= 3
-        assert [first, *results] == [block**2 for block in range(50)]
-
-
-@pytest.mark.usefixtures("three_threads")
-def test_the_limit_is_lifted_by_the_last_to_leave_whichever_thread_that_is():
-    first, second = single_threaded_blas(), single_threaded_blas()
-    with ThreadPoolExecutor(1) as other:
-        first.__enter__()
-        assert other.submit(second.__enter__).result() == 3
-        first.__exit__(None, None, None)
-        assert other.submit(blas_threads).result() == {1}
-        other.submit(second.__exit__, None, None, None).result()
-        assert blas_threads() == {3}
-
-
-@pytest.mark.usefixtures("three_threads")
-def test_slices_leave_no_limit_when_they_fail_or_are_abandoned():
-    with pytest.raises(ZeroDivisionError):
-        list(map_slices(lambda i: 1 / i, range(9)))
-    assert blas_threads() == {3}
-    abandoned = map_slices(lambda _: blas_threads(), range(2))
-    assert [next(abandoned), next(abandoned)] == [{1}, {1}]
-    assert blas_threads() == {3}
 
 
 @pytest.mark.usefixtures("three_threads")
@@ -74,23 +40,35 @@ def test_fits_and_predictions_in_threads_leave_no_limit():
     assert blas_threads() == {3}
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_a_child_forked_under_the_limit_is_free_of_it(run_python):
-    printed = run_python("""
-        import os, warnings
-        from concurrent.futures import ThreadPoolExecutor
-        from threadpoolctl import threadpool_info, threadpool_limits
-        from skimbal._core.threads import map_slices, single_threaded_blas
+@pytest.mark.usefixtures("three_threads")
+def test_a_failed_fit_leaves_no_limit():
+    X = np.full((40_000, 30), np.nan)
+    with pytest.raises(ValueError, match="NaN"):
+        FisherDiscriminant().fit(X, np.arange(len(X)) % 2)
+    assert blas_threads() == {3}
 
-        warnings.simplefilter("ignore", DeprecationWarning)  # of a fork among threads
-        threadpool_limits(3)
-        before, limit = threadpool_info(), single_threaded_blas()
-        with ThreadPoolExecutor(1) as other:
-            other.submit(limit.__enter__).result()
-            if not os.fork():
-                results = list(map_slices(abs, [1, -2]))
-                print(results, threadpool_info() == before, flush=True)
-                os._exit(0)
-            os.wait()
+
+@pytest.mark.skipif(cpu_count() < 2, reason="needs two cores")
+def test_threads_are_used_where_threadpoolctl_sees_no_blas(monkeypatch):
+    nothing = ThreadpoolController().select(user_api="none")
+    monkeypatch.setattr(parallel, "_controller", lambda: nothing)
+    both = threading.Barrier(2, timeout=30)  # which one thread alone cannot pass
+    assert sorted(parallel.map_in_threads(lambda _: both.wait(), range(2))) == [0, 1]
+
+
+def test_a_batch_is_scored_after_the_main_thread_has_ended(rare, run_python, tmp_path):
+    model = FocalMLPClassifier(max_epochs=1).fit(*rare)
+    (tmp_path / "model.pkl").write_bytes(pickle.dumps(model))
+    printed = run_python("""
+        import pathlib, pickle, threading
+        import numpy as np
+
+        model = pickle.loads(pathlib.Path("model.pkl").read_bytes())
+
+        def serve():
+            threading.main_thread().join()
+            print(len(model.predict(np.zeros((100_000, 10)))))
+
+        threading.Thread(target=serve).start()
     """)
-    assert printed == "[1, 2] True\n"
+    assert printed == "100000\n"

@@ -12,8 +12,8 @@ from narwhals.stable.v2.typing import IntoDataFrame
 
 from skimbal._compare.judge import Judge, LimitResult
 from skimbal._compare.trial import Trial
-from skimbal._core.arrays import Label
 from skimbal._threshold.report.wording import aligned, amount, objective_name
+from skimbal._utils.arrays import Label
 
 HEADINGS = {
     "average_precision": "Avg precision",

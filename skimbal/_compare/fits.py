@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
-from skimbal._core.held_out import HeldOut, HoldsRowsOut
-from skimbal._table.forms import FrameOrMatrix
+from skimbal._columns.forms import FrameOrMatrix
 from skimbal._threshold.routing import groups_for
 from skimbal._threshold.search.limits import OutOfReach
+from skimbal._utils.out_of_fold import OutOfFold, ScoresOutOfFold
 from skimbal.tuner import ThresholdTuner
 
 
@@ -37,16 +37,16 @@ class _Timed(Pipeline):
         self.fit_time_ = perf_counter() - start
         return self
 
-    def _fit_holding_out(
+    def _fit_out_of_fold(
         self, X: object, y: np.ndarray, **params: object
-    ) -> HeldOut | None:
-        """Pass on the offer of a model that `HoldsRowsOut`."""
+    ) -> OutOfFold | None:
+        """Pass on the offer of a model that `ScoresOutOfFold`."""
         ((step, model),) = self.steps
-        if not isinstance(model, HoldsRowsOut):
+        if not isinstance(model, ScoresOutOfFold):
             return None
         own = {name.removeprefix(f"{step}__"): value for name, value in params.items()}
         start = perf_counter()
-        held_out = model._fit_holding_out(X, y, **own)
+        held_out = model._fit_out_of_fold(X, y, **own)
         self.fit_time_ = perf_counter() - start
         return held_out
 

@@ -7,18 +7,18 @@ from typing import Self
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from skimbal._core.arrays import take
-from skimbal._core.bundles import Bundles
-from skimbal._core.held_out import HeldOut
-from skimbal._core.labels import Labels
-from skimbal._table.forms import FrameOrMatrix
+from skimbal._columns.forms import FrameOrMatrix
 from skimbal._threshold.goal import Goal
+from skimbal._threshold.held_out import HeldOut
 from skimbal._threshold.money.amounts import CostColumns
 from skimbal._threshold.report.intervals import Share
 from skimbal._threshold.report.outcomes import Outcomes
 from skimbal._threshold.report.verdict import Verdict
 from skimbal._threshold.search.limits import Limit
 from skimbal._threshold.search.objectives import ScorerInput
+from skimbal._utils.arrays import take
+from skimbal._utils.groups import Groups
+from skimbal._utils.labels import Labels
 from skimbal.tuner import ThresholdTuner
 
 
@@ -73,11 +73,13 @@ class Judge:
     rows: HeldOut  # with any costs by row; its scores are not read
 
     @classmethod
-    def of(cls, goal: Goal, X: FrameOrMatrix, labels: Labels, bundles: Bundles) -> Self:
+    def of(
+        cls, goal: Goal, X: FrameOrMatrix, labels: Labels, row_groups: Groups
+    ) -> Self:
         """Read any costs that X holds, so that a bad one fails before the first fit."""
         costs = goal.row_costs(CostColumns().read(X, goal.cost_columns))
         rows = HeldOut.whole(labels, labels.codes, goal.positive)
-        return cls(goal, X, replace(rows, bundles=bundles, costs=costs))
+        return cls(goal, X, replace(rows, row_groups=row_groups, costs=costs))
 
     def measure(
         self, model: BaseEstimator, test: np.ndarray, predicted: np.ndarray

@@ -10,20 +10,20 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import check_random_state, indexable
 from sklearn.utils.parallel import Parallel, delayed
+from tqdm.auto import tqdm
 
 from skimbal._compare.comparison import Comparison, tabulate
 from skimbal._compare.judge import Judge
 from skimbal._compare.strategies import default_strategies
 from skimbal._compare.trial import Task
-from skimbal._core.arrays import Label, Seed
-from skimbal._core.bundles import Bundles
-from skimbal._core.checks import check_choice
-from skimbal._core.labels import Labels, positive_class
-from skimbal._core.progress import ProgressBar
-from skimbal._core.scores import response_method_of
-from skimbal._core.splits import RowPairs, Split, Splitter, draw_splits
 from skimbal._threshold.goal import Goal
+from skimbal._threshold.scores import response_method_of
 from skimbal._threshold.search.scoring import Costs, Scoring
+from skimbal._utils.arrays import Label, Seed
+from skimbal._utils.groups import find_groups
+from skimbal._utils.labels import Labels, positive_class
+from skimbal._utils.splits import RowPairs, Split, Splitter, draw_splits
+from skimbal._utils.validation import check_choice
 from skimbal.tuner import ThresholdTuner
 
 
@@ -129,11 +129,11 @@ def compare(
         "confidence": confidence,
     }
     goal = Goal.of(options, labels.classes, positive)
-    bundles = Bundles.find(X, labels, groups)
+    row_groups = find_groups(X, labels, groups)
     has_goal = scoring != "auto" or costs is not None or goal.limits
-    judge = Judge.of(goal, X, labels, bundles) if has_goal else None
+    judge = Judge.of(goal, X, labels, row_groups) if has_goal else None
     splits = draw_splits(
-        5 if cv is None else cv, X, labels, groups, bundles, random_state
+        5 if cv is None else cv, X, labels, groups, row_groups, random_state
     )
     _check_class_sizes(splits, labels)
     if tune and groups is not None:
@@ -151,8 +151,9 @@ def compare(
         for name, model in estimators.items()
         for split in splits
     )
-    bar = ProgressBar(runs, "Folds", len(estimators) * len(splits), disable=not verbose)
-    return tabulate(chain.from_iterable(bar), goal.pos_label, judge)
+    if verbose:
+        runs = tqdm(runs, "Folds", len(estimators) * len(splits))
+    return tabulate(chain.from_iterable(runs), goal.pos_label, judge)
 
 
 def _one_seed(random_state: Seed) -> int:

@@ -7,9 +7,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.class_weight import compute_sample_weight
 
-from skimbal._core.arrays import Matrix
-from skimbal._core.bundles import Bundles
-from skimbal._core.labels import Labels
+from skimbal._utils.arrays import Matrix
+from skimbal._utils.groups import find_groups
+from skimbal._utils.labels import Labels
+from skimbal._utils.splits import hold_out
 
 VALIDATION_FRACTION = 0.2
 
@@ -27,8 +28,8 @@ class AfterSmote(ClassifierMixin, BaseEstimator):
         from imblearn.over_sampling import SMOTE  # late, to keep `import skimbal` quick
 
         labels, rng = Labels.read(y), np.random.default_rng(self.random_state)
-        bundles = Bundles.find(X, labels, groups)
-        held = bundles.hold_out(labels, VALIDATION_FRACTION, 1, least=5, rng=rng)[:, 0]
+        row_groups = find_groups(X, labels, groups)
+        held = hold_out(labels, row_groups, VALIDATION_FRACTION, 1, rng, 5)[:, 0]
         network, validation = clone(self.network), {}
         if np.count_nonzero(labels[held].sizes) < 2:
             held[:] = False

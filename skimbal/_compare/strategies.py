@@ -12,12 +12,12 @@ from sklearn.linear_model import Perceptron
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from skimbal._columns.schema import Table
 from skimbal._compare.smote import AfterSmote
-from skimbal._core.arrays import Matrix
-from skimbal._core.labels import Labels
-from skimbal._features.learning import MAX_FLAGS, learn_encoder
+from skimbal._encoding.learning import MAX_FLAGS, learn_encoder
 from skimbal._mlp.train.kinship import Kinship
-from skimbal._table.schema import Table
+from skimbal._utils.arrays import Matrix
+from skimbal._utils.labels import Labels
 from skimbal.discriminant import FisherDiscriminant
 from skimbal.networks import FocalMLPClassifier, WeightedMLPClassifier
 
@@ -55,7 +55,7 @@ class _Encoder(TransformerMixin, BaseEstimator):
     def fit_transform(
         self, X: Any, y: ArrayLike, groups: ArrayLike | None = None
     ) -> Matrix:
-        table, labels = Table.for_training(X), Labels.read(y)
+        table, labels = Table.from_training_data(X), Labels.read(y)
         evidence = Kinship.find(table, labels, groups).evidence(table, labels)
         encoded = learn_encoder(evidence, labels, np.random.default_rng(0))
         self.schema_, self.encoder_ = table.schema, encoded.encoder
@@ -85,5 +85,5 @@ class _Encoder(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Matrix:
         return self.columns_.transform(
-            self.encoder_.values(self.schema_.read_new(X))[:]
+            self.encoder_.values(self.schema_.transform(X))[:]
         )

@@ -7,14 +7,14 @@ from numpy.typing import ArrayLike
 from sklearn import metrics
 from sklearn.base import BaseEstimator
 
+from skimbal._columns.forms import FrameOrMatrix
 from skimbal._compare.fits import Fit, TrainingRows
 from skimbal._compare.judge import Attainment, Judge
-from skimbal._core.arrays import take
-from skimbal._core.labels import Labels
-from skimbal._core.metrics import ALL_CLASS_METRICS, POSITIVE_CLASS_METRICS, Confusion
-from skimbal._core.scores import by_sorted_class, response_method_of
-from skimbal._core.splits import Split
-from skimbal._table.forms import FrameOrMatrix
+from skimbal._threshold.scores import by_sorted_class, response_method_of
+from skimbal._utils.arrays import take
+from skimbal._utils.labels import Labels
+from skimbal._utils.metrics import ALL_CLASS_METRICS, POSITIVE_CLASS_METRICS, Confusion
+from skimbal._utils.splits import Split
 from skimbal.tuner import ThresholdTuner
 
 

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.linalg import eigh, lapack, svd
 
-from skimbal._core.saving import saved_as
+from skimbal._persistence.codec import saved_as
 
 # Among standardised columns, a direction with less variance than this has none. It
 # is the square of the `tol` of scikit-learn's LinearDiscriminantAnalysis.

@@ -6,9 +6,6 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from skimbal._core.arrays import Matrix
-from skimbal._core.labels import Labels
-from skimbal._core.saving import saved_as
 from skimbal._fisher.products import MAX_DENSITY, check_finite
 from skimbal._fisher.residuals import Residuals
 from skimbal._fisher.statistics import (
@@ -18,6 +15,9 @@ from skimbal._fisher.statistics import (
     check_memory,
     check_scatter_memory,
 )
+from skimbal._persistence.codec import saved_as
+from skimbal._utils.arrays import Matrix
+from skimbal._utils.labels import Labels
 
 WORKING_COPIES = 3  # of the rows: as kept, as residuals, and standardised
 WORKING_MEANS = 10  # arrays with a value for each class and column

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skimbal._core.checks import check_choice, check_number
+from skimbal._utils.validation import check_choice, check_number
 
 
 @dataclass(frozen=True)

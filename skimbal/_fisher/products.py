@@ -4,8 +4,8 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 from sklearn.utils import assert_all_finite
 
-from skimbal._core.arrays import Matrix
-from skimbal._core.threads import map_slices, row_slices
+from skimbal._utils.arrays import Matrix
+from skimbal._utils.parallel import map_in_threads, row_slices
 
 # Arguments of `check_array` that let a numeric X through without a copy or a pass
 # over it. NaN and infinity spread to the results, where `check_finite` finds them.
@@ -23,7 +23,7 @@ def project(X: Matrix, matrix: np.ndarray) -> np.ndarray:
     if issparse(X) or X.dtype == np.float64:
         product = _times(X, matrix)
     else:
-        parts = map_slices(
+        parts = map_in_threads(
             lambda rows: _times(X[rows].astype(np.float64), matrix),
             row_slices(*X.shape),
         )

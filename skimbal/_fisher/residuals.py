@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from skimbal._core.arrays import Matrix
-from skimbal._core.labels import Labels
 from skimbal._fisher.products import copy_rows, move_origin
+from skimbal._utils.arrays import Matrix
+from skimbal._utils.labels import Labels
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from skimbal._core.header import Header
-from skimbal._core.saving import saved_as
 from skimbal._fisher.algebra import Shrinkage, discriminant_axes, whiten
 from skimbal._fisher.kept import KeptRows, Statistics
 from skimbal._fisher.options import Options
 from skimbal._fisher.products import check_finite
 from skimbal._fisher.statistics import Pooling, check_memory
 from skimbal._fisher.wide import choose_shrinkage, whiten_residuals
+from skimbal._persistence.codec import saved_as
+from skimbal._utils.validation import Header
 
 
 @saved_as("DeferredCovariance")

@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from skimbal._core.arrays import Matrix, take
-from skimbal._core.labels import Labels
-from skimbal._core.memory import available_bytes
-from skimbal._core.saving import saved_as
-from skimbal._core.threads import map_slices, row_slices
 from skimbal._fisher.products import check_finite, copy_rows, move_origin, sum_products
+from skimbal._persistence.codec import saved_as
+from skimbal._utils.arrays import Matrix, take
+from skimbal._utils.labels import Labels
+from skimbal._utils.parallel import map_in_threads, row_slices
+from skimbal._utils.validation import check_size
 
 WORKING_MATRICES = 5  # the covariance, and the eigensolver's input and workspace
 MIN_SLICE_ROWS = 4096  # keeps the matrix product at full speed when X is wide
@@ -76,7 +76,7 @@ class ClassStatistics:
         """Return the statistics of these rows together with those so far."""
         total = deepcopy(self)
         slices = row_slices(len(labels), X.shape[1], least=MIN_SLICE_ROWS)
-        each = map_slices if self.scatter.size <= MAX_THREADED_VALUES else map
+        each = map_in_threads if self.scatter.size <= MAX_THREADED_VALUES else map
         for part in each(lambda rows: self._of(X[rows], labels[rows]), slices):
             total._absorb(part)
         check_finite(total.scatter.diagonal(axis1=1, axis2=2), X)
@@ -147,10 +147,6 @@ def check_scatter_memory(n_matrices: int, n_features: int) -> None:
 
 
 def check_memory(n_values: int, subject: str) -> None:
-    """Refuse work on more float64 values than the free memory holds."""
-    needed = 8 * n_values / 2**30
-    if needed > 0.01 and needed > (free := available_bytes() / 2**30):
-        raise MemoryError(
-            f"{subject} needs {needed:,.1f} GiB, but {free:,.1f} GiB is free. Reduce "
-            "the columns first, with TruncatedSVD or SelectKBest."
-        )
+    """Refuse work on too many float64 values."""
+    remedy = "Reduce the columns first, with TruncatedSVD or SelectKBest."
+    check_size(8 * n_values, subject, remedy)

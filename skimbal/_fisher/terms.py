@@ -3,13 +3,13 @@
 import numpy as np
 from scipy import sparse
 
-from skimbal._core.arrays import Matrix
-from skimbal._core.explanation import Contributions, Explanation, as_shares, gather
-from skimbal._core.threads import row_slices
 from skimbal._fisher.kept import KeptRows, Statistics
 from skimbal._fisher.products import check_finite
 from skimbal._fisher.solution import Discriminant
 from skimbal._fisher.statistics import Pooling
+from skimbal._utils.arrays import Matrix
+from skimbal._utils.explanation import Contributions, Explanation, as_shares, gather
+from skimbal._utils.parallel import row_slices
 
 
 def explain_terms(model: Discriminant, X: Matrix) -> Explanation:

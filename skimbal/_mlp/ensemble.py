@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from skimbal._core.namespace import Array, Namespace
-from skimbal._core.saving import saved_as
+from skimbal._persistence.codec import saved_as
+from skimbal._utils.namespace import Array, Namespace
 
 # Applies dropout to the activations of the hidden layer with a given index.
 Dropout = Callable[[int, Array], Array]

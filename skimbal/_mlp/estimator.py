@@ -6,14 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags, check_random_state
 
-from skimbal._core.arrays import Seed, take
-from skimbal._core.base import LogOddsClassifier
-from skimbal._core.copies import unfold_counts
-from skimbal._core.explanation import Explanation
-from skimbal._core.held_out import HeldOut
-from skimbal._core.labels import Labels, check_classes
-from skimbal._core.process import start_tensorflow
-from skimbal._features.directions import Constraints, read_directions
+from skimbal._columns.declared import Selection
+from skimbal._columns.forms import FrameOrMatrix, as_frame_or_matrix
+from skimbal._columns.schema import Table
+from skimbal._columns.shown import own_cells
+from skimbal._encoding.directions import Constraints, read_directions
 from skimbal._mlp.train.examples import Examples
 from skimbal._mlp.train.fitting import train, train_further, untrained
 from skimbal._mlp.train.intake import Intake
@@ -22,10 +19,13 @@ from skimbal._mlp.train.member_scores import holds_out_enough, score_held_out
 from skimbal._mlp.train.recipe import Recipe
 from skimbal._mlp.train.result import TrainedModel
 from skimbal._mlp.train.validation import Validation
-from skimbal._table.declared import Selection
-from skimbal._table.forms import FrameOrMatrix, as_frame_or_matrix
-from skimbal._table.schema import Table
-from skimbal._table.shown import own_cells
+from skimbal._utils.arrays import Seed, take
+from skimbal._utils.backend import start_tensorflow
+from skimbal._utils.base import LogOddsClassifier
+from skimbal._utils.explanation import Explanation
+from skimbal._utils.groups import expand_counts
+from skimbal._utils.labels import Labels, check_classes
+from skimbal._utils.out_of_fold import OutOfFold
 
 if TYPE_CHECKING:
     import keras
@@ -85,7 +85,7 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
         self._train(recipe, intake, X_val, y_val, sample_weight_val)
         return self
 
-    def _fit_holding_out(
+    def _fit_out_of_fold(
         self,
         X: object,
         y: ArrayLike,
@@ -93,8 +93,8 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
         *,
         groups: ArrayLike | None = None,
         **others: object,
-    ) -> HeldOut | None:
-        """See `HoldsRowsOut`. A subclass's own fit or scores are not bypassed."""
+    ) -> OutOfFold | None:
+        """See `ScoresOutOfFold`. A subclass's own fit or scores are not bypassed."""
         recipe = Recipe.of(self.get_params())
         if (
             any(value is not None for value in others.values())
@@ -156,7 +156,7 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
             schema, n_classes = start.model.schema, len(labels.classes)
             directions = read_directions(self.monotonic_cst, schema, n_classes)
             recipe.check_architecture(start.model, directions)
-            table = schema.extended(X, self).read_new(X, self)
+            table = schema.partial_fit(X, self).transform(X, self)
             evidence = Kinship.find(table, labels, None).evidence(table, labels)
             chunk = start.model.encoder.including(evidence)
             examples = Examples(table.schema, labels, chunk.encoder, chunk.values)
@@ -285,10 +285,10 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
         labels, X = Labels.read(y, sample_weight), as_frame_or_matrix(X)
         labels.check_length(np.shape(X)[0])
         is_as_given = True
-        if unfolded := unfold_counts(X, labels):
-            is_as_given = np.array_equal(unfolded.rows, np.arange(len(labels)))
-            X, groups = take(X, unfolded.rows), take(groups, unfolded.rows)
-            labels = unfolded.labels
+        if expanded := expand_counts(X, labels):
+            is_as_given = np.array_equal(expanded.rows, np.arange(len(labels)))
+            X, groups = take(X, expanded.rows), take(groups, expanded.rows)
+            labels = expanded.labels
         check_classes(labels.classes[labels.totals > 0], "y")
         table = self._read_first(X, recipe)
         return Intake.of(table, labels, groups, self.monotonic_cst, is_as_given)
@@ -317,11 +317,13 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
 
     def _read_first(self, X: FrameOrMatrix, recipe: Recipe) -> Table:
         declared = self.categorical_features
-        return Table.for_training(X, raw=recipe.raw, categorical_features=declared)
+        return Table.from_training_data(
+            X, raw=recipe.raw, categorical_features=declared
+        )
 
     def _read(self, X: Any) -> Table:
         """Check X against the training columns, and read it as they were read."""
-        return self._fitted.model.schema.read_new(X, self)
+        return self._fitted.model.schema.transform(X, self)
 
 
 def _read_validation(
@@ -335,7 +337,7 @@ def _read_validation(
     schema, encoder = training.schema, training.encoder
     try:
         labels = Labels.read(y, weights, training.labels.classes)
-        table = schema.read_new(X)
+        table = schema.transform(X)
         labels.check_length(len(table))
         return Examples(schema, labels, encoder, encoder.values(table))
     except ValueError as error:

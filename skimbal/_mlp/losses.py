@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import logit
 
-from skimbal._core.namespace import NUMPY, Array, Namespace
+from skimbal._utils.namespace import NUMPY, Array, Namespace
 
 
 def one_hot(xp: Namespace, codes: Array, n_outputs: int) -> Array:

@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from skimbal._core.namespace import Array, Namespace
-from skimbal._core.saving import saved_as
-from skimbal._features.encoder import NO_TEXTS, Encoder
+from skimbal._columns.schema import Schema
+from skimbal._encoding.encoder import NO_TEXTS, Encoder
 from skimbal._mlp.ensemble import Ensemble
 from skimbal._mlp.losses import posterior_logits
-from skimbal._table.schema import Schema
+from skimbal._persistence.codec import saved_as
+from skimbal._utils.namespace import Array, Namespace
 
 
 @saved_as("Calibration")

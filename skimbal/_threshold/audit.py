@@ -2,8 +2,7 @@
 
 from numpy.typing import ArrayLike
 
-from skimbal._core.labels import Labels
-from skimbal._table.forms import FrameOrMatrix
+from skimbal._columns.forms import FrameOrMatrix
 from skimbal._threshold.report.by_segment import describe_segments
 from skimbal._threshold.report.intervals import Share
 from skimbal._threshold.report.outcomes import Outcomes
@@ -19,6 +18,7 @@ from skimbal._threshold.report.wording import (
 )
 from skimbal._threshold.search.limits import Limit
 from skimbal._threshold.tuning import TunedModel
+from skimbal._utils.labels import Labels
 
 
 def audit(

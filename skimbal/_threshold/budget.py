@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from skimbal._core.held_out import HeldOut
 from skimbal._threshold.goal import Goal
+from skimbal._threshold.held_out import HeldOut
 from skimbal._threshold.money.posterior import Posterior
 from skimbal._threshold.preconditions import check_independent
 from skimbal._threshold.rule import Threshold
@@ -40,8 +40,8 @@ def check_needs_no_labels(goal: Goal, remedy: str) -> None:
 def reset_budget(goal: Goal, before: Tuning, rows: HeldOut) -> Tuning:
     """Flag as many of the rows as the budget allows, but none at an expected loss."""
     if goal.confidence is not None:
-        check_independent(goal, rows.labels, rows.bundles)
-        goal.limits.check_certifiable(0, rows.bundles.per_class(rows.labels).sum())
+        check_independent(goal, rows.labels, rows.row_groups)
+        goal.limits.check_certifiable(0, rows.row_groups.per_class(rows.labels).sum())
     calibration, on_margins = None, False
     if goal.cost_columns:
         calibration, on_margins = _calibration(before)

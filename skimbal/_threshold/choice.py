@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from skimbal._core.held_out import HeldOut
 from skimbal._threshold.goal import Goal
+from skimbal._threshold.held_out import HeldOut
 from skimbal._threshold.money.posterior import Posterior
 from skimbal._threshold.money.savings import calibrating_rows, least_saving
 from skimbal._threshold.rule import Offsets, Rule, Threshold
@@ -70,7 +70,7 @@ def _by_saving(goal: Goal, objective: Objective, held_out: HeldOut) -> Tuning:
     if goal.confidence is None:
         calibration = Posterior.fit(rows)
     else:
-        calibrating = calibrating_rows(rows.labels, rows.bundles)
+        calibrating = calibrating_rows(rows.labels, rows.row_groups)
         calibration = Posterior.fit(rows.part(calibrating))
         rows = rows.part(~calibrating)
     rows = calibration.in_savings(rows)

@@ -7,16 +7,16 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skimbal._core.arrays import Seed
-from skimbal._core.bundles import Bundles
-from skimbal._core.labels import Labels
-from skimbal._core.splits import RowPairs, Split, Splitter, draw_splits
 from skimbal._threshold.goal import Goal
 from skimbal._threshold.preconditions import (
     check_class_sizes,
     check_evidence,
     check_splits,
 )
+from skimbal._utils.arrays import Seed
+from skimbal._utils.groups import Groups, find_groups
+from skimbal._utils.labels import Labels
+from skimbal._utils.splits import RowPairs, Split, Splitter, draw_splits
 
 CV: TypeAlias = str | float | Splitter | RowPairs | None
 
@@ -26,7 +26,7 @@ class Folds:
     """Splits of X, with the bundles of all its rows."""
 
     splits: list[Split]
-    bundles: Bundles
+    row_groups: Groups
 
     @property
     def rows(self) -> np.ndarray:
@@ -48,20 +48,22 @@ def draw_folds(
     random_state: Seed,
 ) -> Folds:
     """Draw the splits, and require that they can support the goal."""
-    bundles = Bundles.find(X, labels, groups)
-    fewest = bundles.per_class(labels).min()
+    row_groups = find_groups(X, labels, groups)
+    fewest = row_groups.per_class(labels).min()
     plan = _default_cv(cv, goal, fewest) if cv is None or isinstance(cv, str) else cv
     if isinstance(plan, Real):
         check_class_sizes(
             labels, "given", int(plan) if isinstance(plan, Integral) else 2
         )
-        _check_divisible(labels, bundles)
+        _check_divisible(labels, row_groups)
 
-    folds = Folds(draw_splits(plan, X, labels, groups, bundles, random_state), bundles)
+    folds = Folds(
+        draw_splits(plan, X, labels, groups, row_groups, random_state), row_groups
+    )
     check_splits(goal, len(folds.splits), folds.leaks)
     for split in folds.splits:
         check_class_sizes(labels[split.train], "training")
-    check_evidence(goal, labels[folds.rows], bundles[folds.rows])
+    check_evidence(goal, labels[folds.rows], row_groups[folds.rows])
     return folds
 
 
@@ -94,11 +96,11 @@ def _default_cv(cv: str | None, goal: Goal, fewest_bundles: int) -> float:
     return int(np.clip(fewest_bundles, 2, 5)) if goal.confidence is None else 0.3
 
 
-def _check_divisible(labels: Labels, bundles: Bundles) -> None:
-    counts = bundles.per_class(labels)
+def _check_divisible(labels: Labels, row_groups: Groups) -> None:
+    counts = row_groups.per_class(labels)
     if counts.min() < 2:
         raise ValueError(
             f"Class {labels.classes.tolist()[counts.argmin()]!r} is in only one of the "
-            f"{bundles.noun}, which cannot be both trained on and held out. Add rows "
-            "of that class, or pass a splitter as cv."
+            f"{row_groups.noun}, which cannot be both trained on and held out. Add "
+            "rows of that class, or pass a splitter as cv."
         )

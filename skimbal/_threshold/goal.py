@@ -7,10 +7,8 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from skimbal._core.arrays import Label
-from skimbal._core.checks import check_number
-from skimbal._core.held_out import RowCosts
-from skimbal._core.saving import saved_as
+from skimbal._persistence.codec import saved_as
+from skimbal._threshold.held_out import RowCosts
 from skimbal._threshold.money.amounts import CostColumns
 from skimbal._threshold.search.limits import LIMIT_NAMES, Limit, Limits
 from skimbal._threshold.search.objectives import (
@@ -24,6 +22,8 @@ from skimbal._threshold.search.scoring import (
     cost_columns,
     objective_of,
 )
+from skimbal._utils.arrays import Label
+from skimbal._utils.validation import check_number
 
 OPTION_NAMES = ("threshold", "scoring", "costs", *LIMIT_NAMES, "confidence")
 

@@ -7,18 +7,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch, check_array
 
-from skimbal._core.arrays import Label
-from skimbal._core.bundles import Bundles
-from skimbal._core.held_out import HeldOut
-from skimbal._core.labels import Labels, positive_class
-from skimbal._core.scores import finite_scores, log_probabilities
 from skimbal._threshold.choice import tune
 from skimbal._threshold.goal import Goal
+from skimbal._threshold.held_out import HeldOut
 from skimbal._threshold.money.amounts import CostColumns
 from skimbal._threshold.money.posterior import Posterior
 from skimbal._threshold.preconditions import check_evidence, check_trade_off
 from skimbal._threshold.rule import Rule
+from skimbal._threshold.scores import finite_scores, log_probabilities
 from skimbal._threshold.search.scoring import Costs, Scoring, cost_columns
+from skimbal._utils.arrays import Label
+from skimbal._utils.groups import Groups
+from skimbal._utils.labels import Labels, positive_class
 
 
 def tune_threshold(
@@ -110,7 +110,7 @@ def tune_threshold(
     labels = Labels.read(y_true, sample_weight)
     goal = Goal.of(options, labels.classes, positive_class(labels, pos_label))
     objective = goal.objective()
-    check_evidence(goal, labels, Bundles(None))
+    check_evidence(goal, labels, Groups(None))
     check_trade_off(goal, objective, labels)
 
     scores = _check_scores(y_score, len(labels.classes), goal.positive)

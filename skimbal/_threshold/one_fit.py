@@ -4,22 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from skimbal._core.base import LogOddsClassifier
-from skimbal._core.held_out import HeldOut
-from skimbal._core.labels import Labels
+from skimbal._threshold.held_out import HeldOut
 from skimbal._threshold.response import Response
+from skimbal._utils.base import LogOddsClassifier
+from skimbal._utils.labels import Labels
+from skimbal._utils.out_of_fold import OutOfFold
 
 
-def as_response(offered: HeldOut, labels: Labels, response: Response) -> HeldOut:
+def as_response(offered: OutOfFold, labels: Labels, response: Response) -> HeldOut:
     """Give an estimator's held-out rows the tuner's weights and kind of scores."""
-    labels = labels if offered.rows is None else labels[offered.rows]
-    own = response.held_out(_Scored(labels), offered.scores, labels, offered.bundles)
+    labels = labels[offered.rows]
+    own = response.held_out(_Scored(labels), offered.log_odds, labels, offered.groups)
     return replace(
-        offered,
-        labels=own.labels,
-        scores=own.scores,
-        positive=own.positive,
-        margins=own.margins,
+        own, fold_sizes=offered.fold_sizes, rows=offered.rows, by_members=True
     )
 
 

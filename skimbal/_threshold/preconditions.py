@@ -5,13 +5,13 @@ from typing import cast
 
 import numpy as np
 
-from skimbal._core.bundles import Bundles
-from skimbal._core.held_out import HeldOut
-from skimbal._core.labels import Labels
 from skimbal._threshold.goal import Goal
+from skimbal._threshold.held_out import HeldOut
 from skimbal._threshold.money.savings import calibrating_rows
 from skimbal._threshold.search.objectives import CountObjective, Objective
 from skimbal._threshold.search.scoring import nominal
+from skimbal._utils.groups import Groups
+from skimbal._utils.labels import Labels
 
 
 def check_trade_off(goal: Goal, objective: Objective, labels: Labels) -> None:
@@ -47,26 +47,26 @@ def check_trade_off(goal: Goal, objective: Objective, labels: Labels) -> None:
         )
 
 
-def check_evidence(goal: Goal, labels: Labels, bundles: Bundles) -> None:
+def check_evidence(goal: Goal, labels: Labels, row_groups: Groups) -> None:
     """Require held-out rows that can support the goal, whatever their scores."""
     check_class_sizes(labels, "held-out")
     if goal.confidence is None:
         return
-    check_independent(goal, labels, bundles)
+    check_independent(goal, labels, row_groups)
     aside = ""
     if goal.cost_columns:
-        certifying = ~calibrating_rows(labels, bundles)
+        certifying = ~calibrating_rows(labels, row_groups)
         check_class_sizes(labels[~certifying], "calibrating")
-        labels, bundles = labels[certifying], bundles[certifying]
+        labels, row_groups = labels[certifying], row_groups[certifying]
         aside = ", beside the third that calibrates costs by row"
-    distinct = bundles.per_class(labels)
+    distinct = row_groups.per_class(labels)
     n_positives = int(distinct[goal.positive])
     goal.limits.check_certifiable(n_positives, distinct.sum(), aside)
 
 
-def check_independent(goal: Goal, labels: Labels, bundles: Bundles) -> None:
+def check_independent(goal: Goal, labels: Labels, row_groups: Groups) -> None:
     """Require the sort of rows that a guarantee can rest on."""
-    if labels.weights is not None or bundles.grouped:
+    if labels.weights is not None or row_groups.given:
         raise ValueError(
             f"confidence={goal.confidence} holds only for independent rows of "
             "equal weight. Drop confidence, or drop sample_weight and groups and "
@@ -84,7 +84,7 @@ def check_reusable(goal: Goal, held_out: HeldOut) -> None:
             "rows out for it, or pass retune a new X and y."
         )
     check_splits(goal, len(held_out.fold_sizes), held_out.leaks)
-    check_evidence(goal, held_out.labels, held_out.bundles)
+    check_evidence(goal, held_out.labels, held_out.row_groups)
 
 
 def check_splits(goal: Goal, n_folds: int, leaks: bool) -> None:

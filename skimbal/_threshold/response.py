@@ -7,11 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from skimbal._core.bundles import Bundles
-from skimbal._core.held_out import HeldOut
-from skimbal._core.labels import Labels
-from skimbal._core.saving import saved_as
-from skimbal._core.scores import (
+from skimbal._persistence.codec import saved_as
+from skimbal._threshold.held_out import HeldOut
+from skimbal._threshold.scores import (
     Margins,
     check_one_score_a_class,
     margin_method_of,
@@ -20,6 +18,8 @@ from skimbal._core.scores import (
     response_method_of,
     saturation,
 )
+from skimbal._utils.groups import Groups, find_groups
+from skimbal._utils.labels import Labels
 
 
 @saved_as("Response")
@@ -61,7 +61,7 @@ class Response:
         self, model: BaseEstimator, X: Any, labels: Labels, groups: ArrayLike | None
     ) -> HeldOut:
         """Score all of X with a model that was fitted on other rows, and bundle it."""
-        alone = self.held_out(model, X, labels, Bundles(None))
+        alone = self.held_out(model, X, labels, Groups(None))
         # Copies score alike, so scores that all differ spare the search for them.
         if (
             groups is None
@@ -69,15 +69,15 @@ class Response:
             and len(alone.curve) > len(labels)
         ):
             return alone
-        return replace(alone, bundles=Bundles.find(X, labels, groups))
+        return replace(alone, row_groups=find_groups(X, labels, groups))
 
     def held_out(
-        self, model: BaseEstimator, X: Any, labels: Labels, bundles: Bundles
+        self, model: BaseEstimator, X: Any, labels: Labels, row_groups: Groups
     ) -> HeldOut:
         """Score rows that are new to one model."""
         scores = self.scores(model, X)
         held_out = replace(
-            HeldOut.whole(labels, scores, self.positive), bundles=bundles
+            HeldOut.whole(labels, scores, self.positive), row_groups=row_groups
         )
         if self.is_saturated(scores):
             return self.with_margins(held_out, model, X)

@@ -6,17 +6,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_consistent_length
 
-from skimbal._core.bundles import Bundles
-from skimbal._core.checks import check_weights
-from skimbal._core.held_out import HeldOut
-from skimbal._core.labels import Labels
-from skimbal._table.forms import FrameOrMatrix
+from skimbal._columns.forms import FrameOrMatrix
 from skimbal._threshold.budget import check_needs_no_labels, reset_budget
 from skimbal._threshold.choice import tune
 from skimbal._threshold.goal import Goal
+from skimbal._threshold.held_out import HeldOut
 from skimbal._threshold.preconditions import check_reusable, check_trade_off
 from skimbal._threshold.search.objectives import Objective
 from skimbal._threshold.tuning import TunedModel
+from skimbal._utils.groups import find_groups
+from skimbal._utils.labels import Labels
+from skimbal._utils.validation import check_weights
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def _score_unlabelled(model: TunedModel, new: NewRows) -> HeldOut:
     labels = Labels(model.classes, codes, check_weights(new.weights, len(codes)))
     rows = HeldOut.whole(labels, scores, model.goal.positive)
     if new.groups is not None or len(rows.curve) <= len(labels):  # copies score alike
-        rows = replace(rows, bundles=Bundles.find(new.X, labels, new.groups))
+        rows = replace(rows, row_groups=find_groups(new.X, labels, new.groups))
     # A calibration on the labelled rows' margins needs those of these rows too.
     had_margins = labelled is not None and labelled.margins is not None
     if had_margins or response.is_saturated(scores):

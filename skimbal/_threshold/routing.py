@@ -16,8 +16,8 @@ from sklearn.utils.metadata_routing import (
     process_routing,
 )
 
-from skimbal._core.arrays import Metadata
 from skimbal._threshold.search.scoring import Scoring, declines_weights
+from skimbal._utils.arrays import Metadata
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skimbal._core.saving import saved_as
+from skimbal._persistence.codec import saved_as
 
 
 @saved_as("Threshold")

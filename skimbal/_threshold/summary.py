@@ -1,7 +1,7 @@
 """A rule and its held-out results, in plain words."""
 
-from skimbal._core.held_out import HeldOut
 from skimbal._threshold.goal import Goal
+from skimbal._threshold.held_out import HeldOut
 from skimbal._threshold.report.outcomes import Outcomes
 from skimbal._threshold.report.wording import (
     describe_results,
@@ -51,7 +51,7 @@ def _promise(goal: Goal, held_out: HeldOut) -> list[str]:
             f"It meets {goal.limits} on the held-out rows. For a guarantee "
             "on new rows, set confidence."
         ]
-    once = "" if held_out.bundles.ids is None else ", counting copies once"
+    once = "" if held_out.row_groups.ids is None else ", counting copies once"
     return [
         f"With {100 * goal.confidence:g}% confidence, it meets "
         f"{goal.limits} on new rows from the same source{once}."

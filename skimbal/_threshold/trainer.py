@@ -10,16 +10,21 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
-from skimbal._core.alignment import MAX_REFERENCE_ROWS, align
-from skimbal._core.arrays import Metadata, take, take_metadata
-from skimbal._core.held_out import HeldOut, HoldsRowsOut
-from skimbal._core.labels import Labels
-from skimbal._core.scores import Margins, saturation
-from skimbal._core.splits import Split
 from skimbal._threshold.cache.store import fit_cached, run_cached
 from skimbal._threshold.folds import Folds
+from skimbal._threshold.held_out import HeldOut
 from skimbal._threshold.one_fit import as_response
 from skimbal._threshold.response import Response
+from skimbal._threshold.scores import Margins, saturation
+from skimbal._utils.arrays import Metadata, take, take_metadata
+from skimbal._utils.labels import Labels
+from skimbal._utils.out_of_fold import (
+    MAX_REFERENCE_ROWS,
+    OutOfFold,
+    ScoresOutOfFold,
+    match_quantiles,
+)
+from skimbal._utils.splits import Split
 
 
 @dataclass(frozen=True)
@@ -67,23 +72,24 @@ class Trainer:
 
     def fit_once(self) -> ScoredModel | None:
         """Train on all the rows, if the estimator will hold enough out by itself."""
-        if not isinstance(self.estimator, HoldsRowsOut):
+        if not isinstance(self.estimator, ScoresOutOfFold):
             return None
         model, y = clone(self.estimator), self.labels.y
-        own = run_cached(self.memory, _fit_holding_out, model, self.X, y, self.metadata)
-        if own.held_out is None:
+        model, offered = run_cached(
+            self.memory, _fit_out_of_fold, model, self.X, y, self.metadata
+        )
+        if offered is None:
             return None
-        held_out = as_response(own.held_out, self.labels, self.response)
-        return replace(own, held_out=held_out)
+        return ScoredModel(model, as_response(offered, self.labels, self.response))
 
     def hold_out(self, folds: Folds, n_jobs: int | None, verbose: int) -> ScoredModel:
         """Keep a single split's model. After several, train one on all the rows."""
         rows = folds.rows
-        labels, bundles = self.labels[rows], folds.bundles[rows]
+        labels, row_groups = self.labels[rows], folds.row_groups[rows]
         if len(folds.splits) == 1:
             train = folds.splits[0].train
             model, X = self.fit(train), self._rows_of_X(rows, train)
-            held_out = self.response.held_out(model, X, labels, bundles)
+            held_out = self.response.held_out(model, X, labels, row_groups)
             return ScoredModel(model, replace(held_out, rows=rows, leaks=folds.leaks))
 
         references = _reference_rows(folds.splits, len(self.labels))
@@ -110,7 +116,7 @@ class Trainer:
             )
         sizes = tuple(len(split.test) for split in folds.splits)
         held_out = HeldOut(
-            labels, scores, self.response.positive, sizes, rows, bundles, margins
+            labels, scores, self.response.positive, sizes, rows, row_groups, margins
         )
         return ScoredModel(model, held_out)
 
@@ -157,10 +163,12 @@ def _pool(
     `places` are the positions in `final` of each fold's reference rows.
     """
     pairs = zip(folds, places, strict=True)
-    return np.concatenate([align(f.held_out, f.reference, final[p]) for f, p in pairs])
+    return np.concatenate(
+        [match_quantiles(f.held_out, f.reference, final[p]) for f, p in pairs]
+    )
 
 
-def _fit_holding_out(
+def _fit_out_of_fold(
     model: BaseEstimator, X: object, y: np.ndarray, metadata: Metadata
-) -> ScoredModel:
-    return ScoredModel(model, model._fit_holding_out(X, y, **metadata))
+) -> tuple[BaseEstimator, OutOfFold | None]:
+    return model, model._fit_out_of_fold(X, y, **metadata)

@@ -7,17 +7,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from skimbal._core.bundles import Bundles
-from skimbal._core.held_out import HeldOut, RowCosts
-from skimbal._core.labels import Labels
-from skimbal._core.saving import saved_as
-from skimbal._core.scores import margin_method_of, model_scores
-from skimbal._table.forms import FrameOrMatrix
+from skimbal._columns.forms import FrameOrMatrix
+from skimbal._persistence.codec import saved_as
 from skimbal._threshold.goal import Goal
+from skimbal._threshold.held_out import HeldOut, RowCosts
 from skimbal._threshold.money.amounts import CostColumns
 from skimbal._threshold.money.posterior import Posterior
 from skimbal._threshold.response import Response
 from skimbal._threshold.rule import Rule
+from skimbal._threshold.scores import margin_method_of, model_scores
+from skimbal._utils.groups import find_groups
+from skimbal._utils.labels import Labels
 
 
 @saved_as("Budget")
@@ -102,7 +102,7 @@ class TunedModel:
     ) -> HeldOut:
         """Return the same, with the rows' bundles."""
         rows = self.rows_of(X, labels)
-        return replace(rows, bundles=Bundles.find(X, labels, groups))
+        return replace(rows, row_groups=find_groups(X, labels, groups))
 
     def _costs(self, X: FrameOrMatrix) -> RowCosts | None:
         if self.tuning.calibration is None:

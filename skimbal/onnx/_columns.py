@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from skimbal._table.category import Category
-from skimbal._table.kinds import Kind, Unused
-from skimbal._table.schema import Schema
-from skimbal._table.strict import StrictCategory
-from skimbal._table.text import Text
+from skimbal._columns.category import Category
+from skimbal._columns.kinds import Kind, Unused
+from skimbal._columns.schema import Schema
+from skimbal._columns.strict import StrictCategory
+from skimbal._columns.text import Text
 from skimbal.onnx._graph import Graph, Tensor
 from skimbal.onnx._level_table import LevelTable
 

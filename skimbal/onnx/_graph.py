@@ -11,7 +11,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 from onnx import helper, numpy_helper, shape_inference
 
-from skimbal._core.namespace import Operation
+from skimbal._utils.namespace import Operation
 
 ML = "ai.onnx.ml"
 Operand: TypeAlias = "Tensor | np.ndarray | float"

@@ -8,11 +8,11 @@ from typing import Self
 
 import numpy as np
 
-from skimbal._core.index import Index
-from skimbal._table.category import Category
-from skimbal._table.cells import EXACT_INTEGERS
-from skimbal._table.scalars import as_text, seconds
-from skimbal._table.strict import StrictCategory
+from skimbal._columns.category import Category
+from skimbal._columns.cells import EXACT_INTEGERS
+from skimbal._columns.scalars import as_text, seconds
+from skimbal._columns.strict import StrictCategory
+from skimbal._encoding.index import Index
 from skimbal.onnx._graph import Tensor
 from skimbal.onnx._look_ups import find, take
 from skimbal.onnx._operations import namespace

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy.special import expit
 
-from skimbal._core.namespace import NUMPY, Namespace
+from skimbal._utils.namespace import NUMPY, Namespace
 from skimbal.onnx._graph import TRACED, Graph, Operand, Tensor
 from skimbal.onnx._look_ups import find, interp, searchsorted, take
 

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.special import expit
 from sklearn.base import BaseEstimator
 
-from skimbal._core.held_out import RowCosts
-from skimbal._core.scores import log_probabilities
+from skimbal._columns.scalars import as_text
 from skimbal._mlp.estimator import BaseMLP
-from skimbal._table.scalars import as_text
+from skimbal._threshold.held_out import RowCosts
 from skimbal._threshold.rule import Offsets
+from skimbal._threshold.scores import log_probabilities
 from skimbal._threshold.tuning import TunedModel
 from skimbal.discriminant import FisherDiscriminant
 from skimbal.onnx._columns import Columns

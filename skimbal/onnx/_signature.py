@@ -7,10 +7,10 @@ from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
+from skimbal._columns.category import Category, Code
+from skimbal._columns.schema import Schema
+from skimbal._columns.strict import StrictCategory
 from skimbal._mlp.estimator import BaseMLP
-from skimbal._table.category import Category, Code
-from skimbal._table.schema import Schema
-from skimbal._table.strict import StrictCategory
 from skimbal.onnx._columns import Columns, refuse_free_text
 from skimbal.onnx._graph import Graph, Tensor
 from skimbal.onnx._level_table import LevelTable

@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 
-from skimbal._table.cells import is_gap
+from skimbal._columns.cells import is_gap
 from skimbal.discriminant import FisherDiscriminant
 from skimbal.onnx._bridge import TENSOR_TYPES, hand_over, inputs_of
 from skimbal.onnx._columns import Columns

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from skimbal._core.arrays import Label
-from skimbal._core.checks import check_number
+from skimbal._utils.arrays import Label
+from skimbal._utils.validation import check_number
 from skimbal.plot._drawing import (
     GUIDE,
     axes_or_new,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from skimbal._core.curve import Curve, spread
+from skimbal._threshold.curve import Curve, spread
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Self
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from skimbal._core.arrays import Label
-from skimbal._core.checks import check_number
-from skimbal._core.explanation import Explanation
+from skimbal._utils.arrays import Label
+from skimbal._utils.explanation import Explanation
+from skimbal._utils.validation import check_number
 from skimbal.plot._drawing import new_axes
 from skimbal.plot._reasons import Reasons
 from skimbal.plot._swarm import draw_swarm

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skimbal._core.checks import check_number
-from skimbal._core.labels import Labels
 from skimbal._fisher.products import AS_IT_IS, project
+from skimbal._utils.labels import Labels
+from skimbal._utils.validation import check_number
 from skimbal.discriminant import FisherDiscriminant
 from skimbal.plot._drawing import GUIDE, axes_or_new, styled
 

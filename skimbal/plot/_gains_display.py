@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from skimbal._core.curve import Curve
+from skimbal._threshold.curve import Curve
 from skimbal.plot._curve_display import CurveDisplay
 from skimbal.plot._drawing import GUIDE, axes_or_new, styled, thin
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 
-from skimbal._core.curve import Curve
-from skimbal._core.held_out import HeldOut
-from skimbal._table.forms import FrameOrMatrix
+from skimbal._columns.forms import FrameOrMatrix
+from skimbal._threshold.curve import Curve
 from skimbal._threshold.goal import Goal
+from skimbal._threshold.held_out import HeldOut
 from skimbal._threshold.report.wording import amount
 from skimbal._threshold.search.limits import Limit
 from skimbal._threshold.search.objectives import ScorerInput

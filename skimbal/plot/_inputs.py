@@ -9,11 +9,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
-from skimbal._core.arrays import Label
-from skimbal._core.checks import check_number
-from skimbal._core.held_out import HeldOut
-from skimbal._core.labels import Labels, positive_class
-from skimbal._core.scores import finite_scores, model_scores, response_method_of
+from skimbal._threshold.held_out import HeldOut
+from skimbal._threshold.scores import finite_scores, model_scores, response_method_of
+from skimbal._utils.arrays import Label
+from skimbal._utils.labels import Labels, positive_class
+from skimbal._utils.validation import check_number
 from skimbal.tuner import ThresholdTuner
 
 

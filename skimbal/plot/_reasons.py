@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import expit
 
-from skimbal._core.arrays import Label, Matrix
-from skimbal._core.explanation import Explanation
-from skimbal._table.cells import EXACT_INTEGERS, is_gap
+from skimbal._columns.cells import EXACT_INTEGERS, is_gap
+from skimbal._utils.arrays import Label, Matrix
+from skimbal._utils.explanation import Explanation
 
 KEYS = ("values", "base_values", "data", "feature_names")
 MAX_CHARACTERS = 32

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
-from skimbal._core.curve import Curve
+from skimbal._threshold.curve import Curve
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

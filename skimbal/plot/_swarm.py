@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.stats import rankdata
 
-from skimbal._table.cells import Column, Distinct
-from skimbal._table.recognition import recognise
+from skimbal._columns.cells import Column, Distinct
+from skimbal._columns.recognition import recognise
 from skimbal.plot._drawing import GUIDE, LOWER, RAISE, label_lines, styled
 from skimbal.plot._reasons import Reasons, short
 

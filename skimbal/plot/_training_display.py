@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from skimbal._core.checks import check_choice
+from skimbal._utils.validation import check_choice
 from skimbal.plot._drawing import named, new_axes, styled
 
 if TYPE_CHECKING:

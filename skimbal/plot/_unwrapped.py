@@ -15,10 +15,10 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from skimbal._core.arrays import Label
-from skimbal._core.explanation import Explanation
-from skimbal._core.labels import Labels, positive_class
 from skimbal._mlp.estimator import BaseMLP
+from skimbal._utils.arrays import Label
+from skimbal._utils.explanation import Explanation
+from skimbal._utils.labels import Labels, positive_class
 from skimbal.discriminant import FisherDiscriminant
 from skimbal.tuner import ThresholdTuner
 

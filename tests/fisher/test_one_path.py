@@ -127,7 +127,9 @@ def test_input_is_not_copied_whole(convert):
 
 
 def test_a_width_beyond_memory_is_refused_with_its_size():
-    with pytest.raises(MemoryError, match=r"1,000,000 columns.* needs 44,703.5 GiB"):
+    with pytest.raises(
+        MemoryError, match=r"1,000,000 columns.* needs about 44,703 GiB"
+    ):
         FisherDiscriminant().fit(sparse.eye_array(10**6), np.arange(10**6) % 2)
 
 

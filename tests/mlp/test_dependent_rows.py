@@ -15,11 +15,11 @@ from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.preprocessing import StandardScaler
 
 from skimbal import FocalMLPClassifier, ThresholdTuner, compare
+from skimbal._columns.schema import Table
 from skimbal._compare.smote import AfterSmote
-from skimbal._core.labels import Labels
 from skimbal._mlp.train.kinship import Kinship
 from skimbal._mlp.train.synthetic import Synthetic
-from skimbal._table.schema import Table
+from skimbal._utils.labels import Labels
 
 
 def network(**options):
@@ -191,5 +191,5 @@ def test_groups_follow_an_oversampler_beside_a_large_column(sampler, n_added):
     X = np.c_[X, 1.7e9 + 86_400 * (who % 5)]
     wanted = {True: y.sum() + n_added}
     X, y = sampler(sampling_strategy=wanted, random_state=0).fit_resample(X, y)
-    kinship = Kinship.find(Table.for_training(X), Labels.read(y), who)
+    kinship = Kinship.find(Table.from_training_data(X), Labels.read(y), who)
     assert kinship.synthetic.is_exact.mean() > 0.95

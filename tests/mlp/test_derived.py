@@ -12,17 +12,17 @@ from scipy import sparse
 from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
 
 from skimbal import FocalMLPClassifier, ThresholdTuner, compare
-from skimbal._core.labels import Labels
-from skimbal._core.namespace import NUMPY
-from skimbal._features.derived.calendar import CalendarPart
-from skimbal._features.derived.derivation import Cells, Evidence
-from skimbal._features.derived.levels import LevelStatistics, earlier_sums
-from skimbal._features.derived.selection import learn_statistics
-from skimbal._features.derived.words import TextScore
-from skimbal._features.flags import Flags
-from skimbal._features.learning import learn_encoder
-from skimbal._features.profile import Profile
-from skimbal._table.schema import Table
+from skimbal._columns.schema import Table
+from skimbal._encoding.derived.calendar import CalendarPart
+from skimbal._encoding.derived.derivation import Cells, Evidence
+from skimbal._encoding.derived.levels import LevelStatistics, earlier_sums
+from skimbal._encoding.derived.selection import learn_statistics
+from skimbal._encoding.derived.words import TextScore
+from skimbal._encoding.flags import Flags
+from skimbal._encoding.learning import learn_encoder
+from skimbal._encoding.profile import Profile
+from skimbal._utils.labels import Labels
+from skimbal._utils.namespace import NUMPY
 
 
 def fit(X, y, sample_weight=None, **options):
@@ -30,7 +30,7 @@ def fit(X, y, sample_weight=None, **options):
 
 
 def evidence_of(X, y):
-    return Evidence(Table.for_training(X), Labels.read(y), None, None)
+    return Evidence(Table.from_training_data(X), Labels.read(y), None, None)
 
 
 def payments(n, seed=0):

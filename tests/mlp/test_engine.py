@@ -7,12 +7,12 @@ from sklearn.metrics import log_loss
 from sklearn.neural_network import MLPClassifier
 
 from skimbal import FocalMLPClassifier, WeightedMLPClassifier
-from skimbal._core.backend import tf
-from skimbal._core.namespace import NUMPY
 from skimbal._mlp.ensemble import Ensemble
 from skimbal._mlp.train import engine, optimizer
 from skimbal._mlp.train.recipe import Recipe
 from skimbal._mlp.train.state import Muon
+from skimbal._utils.namespace import NUMPY
+from skimbal._utils.tensorflow import tf
 
 
 def test_steps_equal_those_of_keras_adamw(rare):

@@ -14,9 +14,9 @@ from sklearn import config_context
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from skimbal import FocalMLPClassifier
-from skimbal._core.namespace import NUMPY
 from skimbal._mlp.serve.projection import Projection
 from skimbal._mlp.train import examples
+from skimbal._utils.namespace import NUMPY
 
 
 def fit(X, y, **options):

@@ -10,16 +10,16 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skimbal import FocalMLPClassifier
-from skimbal._core.index import Index
-from skimbal._core.namespace import FLOATS, NUMPY
-from skimbal._table.category import Category, Code
-from skimbal._table.cells import Column
-from skimbal._table.dates import Date
-from skimbal._table.kinds import Unused
-from skimbal._table.moments import MONTH_FIRST
-from skimbal._table.number import Number
-from skimbal._table.schema import Table
-from skimbal._table.strict import StrictNumber
+from skimbal._columns.category import Category, Code
+from skimbal._columns.cells import Column
+from skimbal._columns.dates import Date
+from skimbal._columns.kinds import Unused
+from skimbal._columns.moments import MONTH_FIRST
+from skimbal._columns.number import Number
+from skimbal._columns.schema import Table
+from skimbal._columns.strict import StrictNumber
+from skimbal._encoding.index import Index
+from skimbal._utils.namespace import FLOATS, NUMPY
 
 
 @pytest.fixture(scope="module", params=[2, 3])
@@ -55,7 +55,7 @@ def test_a_batch_equals_the_forward_pass(fitted):
     model = estimator._fitted.model
     sorts = {type(each).__name__ for each in model.encoder.derivations}
     assert sorts == {"CalendarPart", "Gap", "LevelStatistics", "TextScore"}
-    table = model.schema.read_new(X)
+    table = model.schema.transform(X)
     expected = model.log_odds(NUMPY, table.values, table.texts).T.squeeze()
     assert_allclose(estimator.decision_function(X), expected, atol=2e-5)
 
@@ -131,8 +131,8 @@ def test_one_row_of_a_frame_keeps_levels_of_any_type():
             "wait": pd.to_timedelta(row % 4 * 1_000_001_001, "ns"),
         }
     )
-    table = Table.for_training(X, categorical_features=["wait"])
+    table = Table.from_training_data(X, categorical_features=["wait"])
     for i in range(12):
         assert_array_equal(
-            table.schema.read_new(X[i : i + 1]).values, table.values[[i]]
+            table.schema.transform(X[i : i + 1]).values, table.values[[i]]
         )

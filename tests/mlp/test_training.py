@@ -17,15 +17,15 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skimbal import FocalMLPClassifier, WeightedMLPClassifier
-from skimbal._core.labels import Labels
-from skimbal._features.derived.derivation import Evidence
-from skimbal._features.learning import learn_encoder
+from skimbal._columns.schema import Table
+from skimbal._encoding.derived.derivation import Evidence
+from skimbal._encoding.learning import learn_encoder
 from skimbal._mlp.train.engine import Engine
 from skimbal._mlp.train.examples import Examples
 from skimbal._mlp.train.kinship import Kinship
 from skimbal._mlp.train.pilot import likeness
 from skimbal._mlp.train.schedule import budget
-from skimbal._table.schema import Table
+from skimbal._utils.labels import Labels
 
 
 @pytest.fixture(scope="module")
@@ -114,7 +114,7 @@ def test_common_rows_that_look_rare_are_all_trained_on():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(200_000, 3)), np.arange(200_000) < 100
     X[y, 0] += 4
-    table, labels = Table.for_training(X), Labels.read(y)
+    table, labels = Table.from_training_data(X), Labels.read(y)
     encoded = learn_encoder(Evidence(table, labels, None, None), labels, rng)
     data = Examples(table.schema, labels, encoded.encoder, encoded.values)
     schedule = budget(
@@ -138,7 +138,7 @@ def test_the_budget_grows_no_faster_than_the_rows():
 
 def test_members_hold_out_stratified_folds_but_no_tiny_class():
     codes = np.repeat([0, 1, 2], [100, 10, 2])
-    table = Table.for_training(np.arange(112)[:, None])
+    table = Table.from_training_data(np.arange(112)[:, None])
     kinship = Kinship.find(table, Labels.read(codes), None)
     held = kinship.hold_out(5, 0.2, np.random.default_rng(0))
     assert_array_equal(held.sum(axis=1), codes < 2)

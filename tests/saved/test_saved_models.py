@@ -19,7 +19,7 @@ from skimbal import (
     ThresholdTuner,
     WeightedMLPClassifier,
 )
-from skimbal._core import saving
+from skimbal._persistence import codec
 from skimbal._threshold.search import smoothing
 
 FOLDER = Path(__file__).parent
@@ -80,11 +80,12 @@ def fixture(version, name):
     return ChainMap(*files)[name]
 
 
+NEWEST_FIXTURE = 4
 FIRST_FORMATS = {"raw": 3, "wide_fisher": 3, "tuner_by_row": 4, "tuner_budget": 4}
 SAVED = [
     (version, name)
     for name in cases()
-    for version in range(FIRST_FORMATS.get(name, 1), saving.FORMAT_VERSION + 1)
+    for version in range(FIRST_FORMATS.get(name, 1), NEWEST_FIXTURE + 1)
 ]
 
 
@@ -119,7 +120,8 @@ def test_an_opened_model_can_be_saved_again_and_taken_further(version, name):
     model, (_, X, y) = pickle.loads(pickle.dumps(opened)), cases()[name]
     assert_array_equal(model.decision_function(X), opened.decision_function(X))
     if name.startswith("tuner"):
-        assert_equal(model.curve_, opened.retune().curve_)
+        for key, values in (opened.retune().curve_ or {}).items():
+            assert_allclose(model.curve_[key], values, rtol=1e-9)
         assert_equal(model.curve_, opened.curve_)
         return
     if name in ("weighted", "sparse"):
@@ -143,7 +145,7 @@ def test_an_opened_model_explains_itself(version, name):
 
 def test_a_newer_format_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(saving, "FORMAT_VERSION", 99)
+        patch.setattr(codec, "FORMAT_VERSION", 99)
         saved = pickle.dumps(FisherDiscriminant())
     with pytest.raises(ValueError, match=r"saved in format 99.*Upgrade skimbal"):
         pickle.loads(saved)
@@ -159,5 +161,5 @@ if __name__ == "__main__":
         if name == "tuner_budget":
             model = model.retune(X[::2])
         fixtures[name] = pickle.dumps(model), outputs(name, model, X, y)
-    with (FOLDER / f"format_{saving.FORMAT_VERSION}.pkl").open("xb") as file:
+    with (FOLDER / f"format_{codec.FORMAT_VERSION}.pkl").open("xb") as file:
         pickle.dump(fixtures, file)

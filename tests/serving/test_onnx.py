@@ -23,8 +23,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
 
 from skimbal import FisherDiscriminant, FocalMLPClassifier, ThresholdTuner
-from skimbal._features.derived.calendar import CalendarPart, Gap
-from skimbal._features.derived.levels import LevelStatistics
+from skimbal._encoding.derived.calendar import CalendarPart, Gap
+from skimbal._encoding.derived.levels import LevelStatistics
 from skimbal.onnx import to_onnx
 
 SMALL = {"hidden_layer_sizes": (8,), "n_estimators": 2, "max_epochs": 3}

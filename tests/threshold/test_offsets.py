@@ -9,9 +9,9 @@ from scipy.special import softmax
 from sklearn.metrics import confusion_matrix, f1_score
 
 from skimbal import tune_threshold
-from skimbal._core.labels import Labels
-from skimbal._core.metrics import ALL_CLASS_METRICS, Confusion
 from skimbal._threshold.search.offsets import _Leaders, _Transfers
+from skimbal._utils.labels import Labels
+from skimbal._utils.metrics import ALL_CLASS_METRICS, Confusion
 
 
 def test_transfers_count_as_confusion_matrices_do():

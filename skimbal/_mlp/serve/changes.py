@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from skimbal._core.arrays import Matrix
-from skimbal._core.namespace import NUMPY
-from skimbal._features.encoder import BlockEncoder, RawEncoder
+from skimbal._encoding.encoder import BlockEncoder, RawEncoder
 from skimbal._mlp.model import Model
 from skimbal._mlp.serve.halves import Halves
 from skimbal._mlp.serve.origins import Origins, weight_sizes
+from skimbal._utils.arrays import Matrix
+from skimbal._utils.namespace import NUMPY
 
 
 @dataclass(frozen=True)

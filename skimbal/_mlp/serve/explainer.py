@@ -7,15 +7,15 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from skimbal._core.arrays import Matrix
-from skimbal._core.explanation import Contributions, Explanation, gather
-from skimbal._core.namespace import NUMPY
-from skimbal._core.threads import row_slices
-from skimbal._features.widened import Values
+from skimbal._columns.schema import Table
+from skimbal._encoding.widened import Values
 from skimbal._mlp.serve.changes import Changes, changes_from
 from skimbal._mlp.serve.rescale import Trace, slopes_of_halves
 from skimbal._mlp.serve.scorer import Scorer
-from skimbal._table.schema import Table
+from skimbal._utils.arrays import Matrix
+from skimbal._utils.explanation import Contributions, Explanation, gather
+from skimbal._utils.namespace import NUMPY
+from skimbal._utils.parallel import row_slices
 
 
 @dataclass(frozen=True)

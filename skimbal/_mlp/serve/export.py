@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from skimbal._core.backend import keras
-from skimbal._core.namespace import Namespace
 from skimbal._mlp.model import Model
+from skimbal._utils.namespace import Namespace
+from skimbal._utils.tensorflow import keras
 
 ops = keras.ops
 
@@ -12,7 +12,7 @@ ops = keras.ops
 def to_keras(model: Model) -> keras.Model:
     """Return a Keras model that maps rows of numbers to class probabilities."""
     values = keras.Input((model.schema.header.n_columns,), dtype="float64")
-    xp = Namespace.of(ops, constant=np.array, matmul=_matmul)
+    xp = Namespace.from_module(ops, constant=np.array, matmul=_matmul)
     log_odds = ops.transpose(model.log_odds(xp, values))
     if model.ensemble.n_outputs > 1:
         return keras.Model(values, ops.softmax(log_odds))

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from skimbal._core.arrays import Matrix
-from skimbal._core.threads import row_slices
+from skimbal._utils.arrays import Matrix
+from skimbal._utils.parallel import row_slices
 
 
 @dataclass(frozen=True)

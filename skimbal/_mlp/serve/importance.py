@@ -4,17 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skimbal._core.arrays import Matrix
-from skimbal._core.explanation import as_shares
-from skimbal._core.labels import Labels
-from skimbal._core.sampling import sample_evenly
-from skimbal._core.saving import saved_as
-from skimbal._features.encoder import RawEncoder
-from skimbal._features.widened import Values
+from skimbal._encoding.encoder import RawEncoder
+from skimbal._encoding.widened import Values
 from skimbal._mlp.model import Model
 from skimbal._mlp.serve.explainer import Explainer
 from skimbal._mlp.serve.origins import weight_sizes
 from skimbal._mlp.serve.scorer import Scorer
+from skimbal._persistence.codec import saved_as
+from skimbal._utils.arrays import Matrix
+from skimbal._utils.explanation import as_shares
+from skimbal._utils.labels import Labels, balanced_sample
 
 # A row costs a pass back through the networks for each output. There are this many.
 MAX_PASSES = 512
@@ -70,7 +69,7 @@ def survey(
 
     n_rows = int(renewal.max() * MAX_PASSES / model.ensemble.n_outputs)
     n_rows = max(n_rows, MIN_CLASS_ROWS * len(totals))
-    rows = sample_evenly(labels.class_rows, n_rows, rng).rows
+    rows = balanced_sample(labels.class_rows, n_rows, rng).rows
     sizes = _sizes(Explainer(Scorer(model), means), values[rows], labels[rows])
     if earlier is None:  # a class has earlier rows only in a model of an old format
         scales = (before > 0) * sizes.sum(axis=1).max()
@@ -98,7 +97,7 @@ def _sizes(explainer: Explainer, values: Matrix, labels: Labels) -> np.ndarray:
 
 def _means(values: np.ndarray, labels: Labels, rng: np.random.Generator) -> np.ndarray:
     """Estimate the weighted mean of each column."""
-    rows = sample_evenly(labels.class_rows, MAX_MEAN_ROWS, rng).rows
+    rows = balanced_sample(labels.class_rows, MAX_MEAN_ROWS, rng).rows
     shares = labels.totals / labels.totals.sum() @ _class_averaging(labels[rows])
     return np.einsum("r,rc->c", shares, values[rows])
 

@@ -14,8 +14,8 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from skimbal._features.flags import Flags
-from skimbal._features.numbers import Ramps
+from skimbal._encoding.flags import Flags
+from skimbal._encoding.numbers import Ramps
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from skimbal._core.arrays import Matrix
-from skimbal._features.encoder import BlockEncoder, RawEncoder
-from skimbal._features.mostly_zero import MAX_SPARSE_SHARE
-from skimbal._features.numbers import Scaled
+from skimbal._encoding.encoder import BlockEncoder, RawEncoder
+from skimbal._encoding.mostly_zero import MAX_SPARSE_SHARE
+from skimbal._encoding.numbers import Scaled
 from skimbal._mlp.model import Model
+from skimbal._utils.arrays import Matrix
 
 
 @dataclass(frozen=True)

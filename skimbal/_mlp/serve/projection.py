@@ -10,15 +10,15 @@ from typing import Self
 
 import numpy as np
 
-from skimbal._core.arrays import Matrix
-from skimbal._core.namespace import NUMPY
-from skimbal._core.threads import map_slices, row_slices
-from skimbal._features.block import Block
-from skimbal._features.encoder import BlockEncoder, Encoder, RawEncoder, stored_width
-from skimbal._features.flags import Flags
-from skimbal._features.numbers import Ramps
-from skimbal._features.widened import Values
+from skimbal._encoding.block import Block
+from skimbal._encoding.encoder import BlockEncoder, Encoder, RawEncoder, stored_width
+from skimbal._encoding.flags import Flags
+from skimbal._encoding.numbers import Ramps
+from skimbal._encoding.widened import Values
 from skimbal._mlp.serve.lookup import FlagLookup, Lookup, Lookups, RampLookup
+from skimbal._utils.arrays import Matrix
+from skimbal._utils.namespace import NUMPY
+from skimbal._utils.parallel import map_in_threads, row_slices
 
 # With fewer ramps or flags, a column's dense product is quicker than a lookup.
 MIN_LOOKUP_FEATURES = 5
@@ -59,7 +59,7 @@ class Projection:
             )
 
         slices = self.slices(values.shape[0] if rows is None else len(rows), values)
-        return np.concatenate(list(map_slices(of_slice, slices)), axis=-1)
+        return np.concatenate(list(map_in_threads(of_slice, slices)), axis=-1)
 
     def slices(self, n_rows: int, values: Values) -> list[slice]:
         """Cut rows like these into as many as `product` should take at once."""

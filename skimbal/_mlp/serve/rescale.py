@@ -11,9 +11,9 @@ from typing import Self
 import numpy as np
 from scipy.special import exprel, log_softmax, softmax
 
-from skimbal._core.namespace import NUMPY
 from skimbal._mlp.losses import undo_focal
 from skimbal._mlp.model import Model
+from skimbal._utils.namespace import NUMPY
 
 # The slope of a shorter chord would be mostly rounding.
 MIN_CHORD = 1e-12

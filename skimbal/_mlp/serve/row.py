@@ -5,13 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from skimbal._core.namespace import FLOATS, NUMPY
-from skimbal._features.derived.derivation import Cells
-from skimbal._features.encoder import BlockEncoder
+from skimbal._columns.schema import Table
+from skimbal._encoding.derived.derivation import Cells
+from skimbal._encoding.encoder import BlockEncoder
 from skimbal._mlp.ensemble import Ensemble, Layer
 from skimbal._mlp.losses import undo_binary_focal
 from skimbal._mlp.model import Model
-from skimbal._table.schema import Table
+from skimbal._utils.namespace import FLOATS, NUMPY
 
 
 @dataclass(frozen=True)

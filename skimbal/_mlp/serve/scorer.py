@@ -10,12 +10,12 @@ from functools import cached_property
 
 import numpy as np
 
-from skimbal._core.namespace import NUMPY
-from skimbal._core.threads import map_slices
+from skimbal._columns.schema import Table
 from skimbal._mlp.model import Model
 from skimbal._mlp.serve.projection import Projection
 from skimbal._mlp.serve.row import RowScorer
-from skimbal._table.schema import Table
+from skimbal._utils.namespace import NUMPY
+from skimbal._utils.parallel import map_in_threads
 
 MAX_FEW_ROWS = 64
 
@@ -62,5 +62,5 @@ class Scorer:
             logits = model.ensemble.logits_from_product(NUMPY, product)
             return model.combine(NUMPY, logits)
 
-        parts = map_slices(of_slice, projection.slices(len(table), table.values))
+        parts = map_in_threads(of_slice, projection.slices(len(table), table.values))
         return np.concatenate(list(parts), axis=1)

@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from skimbal._core.backend import TENSORFLOW, tf
-from skimbal._core.namespace import Array
 from skimbal._mlp.ensemble import Ensemble
 from skimbal._mlp.losses import focal_loss, one_hot
 from skimbal._mlp.train import optimizer
 from skimbal._mlp.train.monotone import Bounds
 from skimbal._mlp.train.optimizer import Settings
 from skimbal._mlp.train.state import Arrays, OptimizerState
+from skimbal._utils.namespace import Array
+from skimbal._utils.tensorflow import TENSORFLOW, tf
 
 
 class Batches(NamedTuple):

@@ -11,9 +11,6 @@ from threading import Lock
 import numpy as np
 from scipy import sparse
 
-from skimbal._core.arrays import Matrix
-from skimbal._core.backend import tf
-from skimbal._core.namespace import NUMPY
 from skimbal._mlp.ensemble import Ensemble
 from skimbal._mlp.train.compiled import Arguments, Batches, Progress, take_steps
 from skimbal._mlp.train.monotone import Bounds
@@ -21,6 +18,9 @@ from skimbal._mlp.train.optimizer import Settings
 from skimbal._mlp.train.recipe import Recipe
 from skimbal._mlp.train.state import PLAIN_SETUP, Arrays, OptimizerState, Setup
 from skimbal._mlp.train.wide_kernel import WideKernel
+from skimbal._utils.arrays import Matrix
+from skimbal._utils.namespace import NUMPY
+from skimbal._utils.tensorflow import tf
 
 CALL_VALUES = 2**21
 MAX_CALL_STEPS = 512

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from tqdm.auto import tqdm
 
-from skimbal._core.progress import ProgressBar
-from skimbal._core.threads import single_threaded_blas
 from skimbal._mlp.ensemble import Ensemble
 from skimbal._mlp.train.examples import Examples
 from skimbal._mlp.train.history import Figures, History, Outputs, measure
@@ -16,6 +15,7 @@ from skimbal._mlp.train.result import Tally
 from skimbal._mlp.train.schedule import Epoch, Schedule
 from skimbal._mlp.train.stopping import Checkpoint
 from skimbal._mlp.train.validation import Validation
+from skimbal._utils.parallel import single_threaded_blas
 
 if TYPE_CHECKING:
     from skimbal._mlp.train.engine import Engine
@@ -49,7 +49,7 @@ class Loop:
         """Train, and append each epoch's figures to `history`."""
         best: Checkpoint | None = None
         quiet = not self.recipe.verbose
-        with ProgressBar(
+        with tqdm(
             total=schedule.n_rows, unit="row", unit_scale=True, disable=quiet
         ) as bar:
             for number, epoch in enumerate(schedule.epochs, start=1):
@@ -75,7 +75,7 @@ class Loop:
             self._ensemble() if best is None else best.ensemble, history, best
         )
 
-    def _train(self, epoch: Epoch, bar: ProgressBar) -> Outputs:
+    def _train(self, epoch: Epoch, bar: tqdm) -> Outputs:
         """Train on the rows in order, and return what the first member made of them."""
         size = self.engine.rows_per_call
         recent: deque[Outputs] = deque(maxlen=MAX_MEASURED_ROWS // size + 1)

@@ -6,13 +6,13 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from skimbal._core.arrays import Matrix
-from skimbal._core.labels import Labels
-from skimbal._core.threads import row_slices
-from skimbal._features.encoder import Encoder
-from skimbal._features.members import MAX_KEPT_VALUES, LabelFeatures
-from skimbal._features.widened import Values
-from skimbal._table.schema import Schema
+from skimbal._columns.schema import Schema
+from skimbal._encoding.encoder import Encoder
+from skimbal._encoding.members import MAX_KEPT_VALUES, LabelFeatures
+from skimbal._encoding.widened import Values
+from skimbal._utils.arrays import Matrix
+from skimbal._utils.labels import Labels
+from skimbal._utils.parallel import row_slices
 
 
 @dataclass(frozen=True)

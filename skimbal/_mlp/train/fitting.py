@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from skimbal._core.process import start_tensorflow
-from skimbal._features.directions import feature_signs
+from skimbal._encoding.directions import feature_signs
 from skimbal._mlp.ensemble import SHORT_GAINS, USUAL_GAINS, Ensemble
 from skimbal._mlp.losses import best_constant
 from skimbal._mlp.model import Calibration, Model
@@ -24,6 +23,7 @@ from skimbal._mlp.train.schedule import MIN_STEPS, Schedule, budget, passes
 from skimbal._mlp.train.state import Setup
 from skimbal._mlp.train.validation import Validation
 from skimbal._mlp.train.wide_kernel import n_wide_features
+from skimbal._utils.backend import start_tensorflow
 
 if TYPE_CHECKING:
     from skimbal._mlp.train.engine import Engine

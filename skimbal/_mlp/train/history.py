@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from skimbal._core.curve import Curve
-from skimbal._core.labels import default_positive
-from skimbal._core.namespace import NUMPY
-from skimbal._core.saving import saved_as
 from skimbal._mlp.losses import focal_loss, one_hot
+from skimbal._persistence.codec import saved_as
+from skimbal._utils.labels import default_positive
+from skimbal._utils.metrics import average_precision
+from skimbal._utils.namespace import NUMPY
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ def _metrics(
     found, total = weights[actual & flagged].sum(), weights[actual].sum()
     if not total:
         return np.zeros(3)
-    curve = Curve.of(actual, scores, None if np.ptp(weights) == 0 else weights)
-    average_precision = np.diff(curve.recall, prepend=0) @ curve.precision
     precision = found / weights[flagged].sum() if found else 0
-    return np.array([precision, found / total, average_precision])
+    return np.array(
+        [precision, found / total, average_precision(actual, scores, weights)]
+    )

@@ -7,15 +7,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skimbal._core.labels import Labels
-from skimbal._core.progress import is_open
-from skimbal._features.directions import Constraints, read_directions
-from skimbal._features.learning import learn_encoder
-from skimbal._features.listing import report
+from skimbal._columns.schema import Table
+from skimbal._encoding.directions import Constraints, read_directions
+from skimbal._encoding.learning import learn_encoder
+from skimbal._encoding.listing import report
 from skimbal._mlp.train.examples import Examples
 from skimbal._mlp.train.kinship import Kinship
 from skimbal._mlp.train.recipe import Recipe
-from skimbal._table.schema import Table
+from skimbal._utils.labels import Labels
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Intake:
     labels: Labels
     directions: np.ndarray | None
     kinship: Kinship
-    is_as_given: bool  # false if counts were unfolded into other rows than X's
+    is_as_given: bool  # false if counts were expanded into other rows than X's
 
     @classmethod
     def of(
@@ -47,7 +46,7 @@ class Intake:
         schema, labels = self.table.schema, self.labels
         evidence = self.kinship.evidence(self.table, labels)
         encoded = learn_encoder(evidence, self.kinship.real, rng, self.directions)
-        if recipe.verbose and is_open(sys.stderr):
+        if recipe.verbose:
             print(report(schema, encoded.encoder), file=sys.stderr)
         return Examples(
             schema, labels, encoded.encoder, encoded.values, encoded.label_features

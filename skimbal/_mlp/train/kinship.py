@@ -7,12 +7,17 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skimbal._core.bundles import Bundles, read_groups
-from skimbal._core.copies import find_copies, n_distinct
-from skimbal._core.labels import Labels
-from skimbal._features.derived.derivation import Evidence
+from skimbal._columns.schema import Table
+from skimbal._encoding.derived.derivation import Evidence
 from skimbal._mlp.train.synthetic import Synthetic
-from skimbal._table.schema import Table
+from skimbal._utils.groups import (
+    Groups,
+    check_groups,
+    find_duplicates,
+    merge_groups,
+)
+from skimbal._utils.labels import Labels
+from skimbal._utils.splits import hold_out
 
 MIN_INEXACT_ROWS = 25
 MIN_SHARED_BUNDLES = 5
@@ -24,7 +29,7 @@ class Kinship:
 
     real: Labels
     copies: np.ndarray | None
-    bundles: Bundles
+    bundles: Groups
     synthetic: Synthetic | None
 
     @classmethod
@@ -43,15 +48,15 @@ class Kinship:
 
         numbered = None
         if groups is not None:
-            numbered = read_groups(groups, n_grouped)
+            numbered = check_groups(groups, n_grouped)
             numbered = numbered[: len(real)] if numbered.any() else None
-        copies = find_copies(values, real)
-        return cls(real, copies, Bundles.join(copies, numbered), synthetic)
+        copies = find_duplicates(values, real)
+        return cls(real, copies.ids, merge_groups(copies, numbered), synthetic)
 
     @property
     def n_distinct(self) -> np.ndarray:
         """The real rows of each class, counting copies once."""
-        return n_distinct(self.copies, self.real)
+        return Groups(self.copies).per_class(self.real)
 
     @cached_property
     def fewest_bundles(self) -> int:
@@ -83,18 +88,13 @@ class Kinship:
         A class that has no row to spare and one to keep stays whole in training.
         """
         least = self._least_bundles(fraction)
-        held = self.bundles.hold_out(self.real, fraction, n_members, least, rng)
-        if self.can_share_out(n_members, fraction):
-            # Deal out the few bundles that rounding the members' shares left over.
-            left = np.flatnonzero(~held.any(axis=1) & (self.real.row_weights > 0))
-            ids = left if self.bundles.ids is None else self.bundles.ids[left]
-            held[left, np.unique(ids, return_inverse=True)[1] % n_members] = True
+        held = hold_out(self.real, self.bundles, fraction, n_members, rng, least)
         if self.synthetic is None:
             return held
         return np.concatenate([held, held[self.synthetic.parents].any(axis=1)])
 
     def _least_bundles(self, fraction: float) -> float:
-        return 2 if self.bundles.grouped else 0.999 / min(fraction, 1 - fraction)
+        return 2 if self.bundles.given else 0.999 / min(fraction, 1 - fraction)
 
 
 def _appended(table: Table, labels: Labels, n_grouped: int) -> Synthetic:

@@ -6,11 +6,7 @@ from typing import cast
 import numpy as np
 from scipy.special import log_softmax
 
-from skimbal._core.alignment import MAX_REFERENCE_ROWS, align
-from skimbal._core.held_out import HeldOut
-from skimbal._core.namespace import NUMPY
-from skimbal._core.sampling import sample_evenly
-from skimbal._features.widened import Values
+from skimbal._encoding.widened import Values
 from skimbal._mlp.ensemble import Ensemble
 from skimbal._mlp.losses import undo_focal
 from skimbal._mlp.model import Model
@@ -18,6 +14,9 @@ from skimbal._mlp.serve.projection import Projection
 from skimbal._mlp.train.kinship import Kinship
 from skimbal._mlp.train.recipe import Recipe
 from skimbal._mlp.train.validation import Validation
+from skimbal._utils.labels import balanced_sample
+from skimbal._utils.namespace import NUMPY
+from skimbal._utils.out_of_fold import MAX_REFERENCE_ROWS, OutOfFold, match_quantiles
 
 # Members that leave some rows out must hold out this many bundles of each class.
 MIN_PARTIAL_EVIDENCE = 500
@@ -34,7 +33,7 @@ def holds_out_enough(recipe: Recipe, kinship: Kinship) -> bool:
     )
 
 
-def score_held_out(model: Model, validation: Validation, kinship: Kinship) -> HeldOut:
+def score_held_out(model: Model, validation: Validation, kinship: Kinship) -> OutOfFold:
     """Score real rows, each by a member that held it out, in the units of the model.
 
     Each member's scores are aligned to the members' average, which is less spread, and
@@ -45,7 +44,7 @@ def score_held_out(model: Model, validation: Validation, kinship: Kinship) -> He
     """
     rng = np.random.default_rng(0)
     real = _rows_to_score(kinship, rng)
-    reference = sample_evenly([real], MAX_REFERENCE_ROWS, rng).rows
+    reference = balanced_sample([real], MAX_REFERENCE_ROWS, rng).rows
     shared = validation.examples.values
     by_member = _log_odds(model, model.ensemble, shared, reference)
     average = _comparable(by_member.mean(axis=0))
@@ -62,16 +61,10 @@ def score_held_out(model: Model, validation: Validation, kinship: Kinship) -> He
             (source,) = _log_odds(model, member, values, reference)
         trained = ~cast(np.ndarray, validation.held)[reference, index]
         source = _comparable(source)[trained]
-        scores.append(align(_comparable(own), source, average[trained]))
+        scores.append(match_quantiles(_comparable(own), source, average[trained]))
     rows = np.concatenate(folds)
-    return HeldOut(
-        kinship.real[rows],
-        np.concatenate(scores),
-        positive=1 if model.ensemble.n_outputs == 1 else None,
-        fold_sizes=tuple(map(len, folds)),
-        rows=rows,
-        bundles=kinship.bundles[rows],
-        by_members=True,
+    return OutOfFold(
+        rows, np.concatenate(scores), tuple(map(len, folds)), kinship.bundles[rows]
     )
 
 
@@ -82,7 +75,7 @@ def _rows_to_score(kinship: Kinship, rng: np.random.Generator) -> np.ndarray:
         MIN_SAMPLED_EVIDENCE / kinship.fewest_bundles,
     )
     by_class = [
-        sample_evenly([rows], round(share * len(rows)), rng).rows
+        balanced_sample([rows], round(share * len(rows)), rng).rows
         for rows in kinship.real.class_rows
     ]
     return np.sort(np.concatenate(by_class))

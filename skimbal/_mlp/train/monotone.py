@@ -10,8 +10,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from skimbal._core.namespace import NUMPY, Array, Namespace
 from skimbal._mlp.ensemble import Ensemble, Layer
+from skimbal._utils.namespace import NUMPY, Array, Namespace
 
 UNIT_SIGNS = 1, -1, 1, 0  # repeated across each hidden layer
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skimbal._core.backend import TENSORFLOW, tf
 from skimbal._mlp.train.monotone import Bounds, Box
 from skimbal._mlp.train.state import (
     Adam,
@@ -15,6 +14,7 @@ from skimbal._mlp.train.state import (
     OptimizerState,
     Parameter,
 )
+from skimbal._utils.tensorflow import TENSORFLOW, tf
 
 MOMENTUM = 0.9
 SQUARE_MOMENTUM = 0.99

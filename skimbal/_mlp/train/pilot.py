@@ -3,10 +3,10 @@
 import numpy as np
 from sklearn.linear_model import Ridge
 
-from skimbal._core.sampling import sample_evenly
-from skimbal._core.threads import single_threaded_blas
 from skimbal._mlp.serve.projection import Projection
 from skimbal._mlp.train.examples import Examples
+from skimbal._utils.labels import balanced_sample
+from skimbal._utils.parallel import single_threaded_blas
 
 MAX_PILOT_ROWS = 4096
 
@@ -16,7 +16,7 @@ def likeness(
 ) -> np.ndarray:
     """Score the rows `common`, all of one class, by how much they look like others."""
     labels = examples.labels
-    rows = sample_evenly(labels.class_rows, MAX_PILOT_ROWS, rng).rows
+    rows = balanced_sample(labels.class_rows, MAX_PILOT_ROWS, rng).rows
     codes = labels.codes[rows]
     is_other = codes != labels.codes[common[0]]
     weights = 1 / np.bincount(codes)[codes]

@@ -8,10 +8,9 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from skimbal._core.arrays import Label
-from skimbal._core.checks import check_choice, check_number
-from skimbal._core.memory import available_bytes
 from skimbal._mlp.model import Model
+from skimbal._utils.arrays import Label
+from skimbal._utils.validation import check_choice, check_number, check_size
 
 ClassWeight: TypeAlias = Mapping[Label, float] | str | None
 
@@ -91,14 +90,13 @@ class Recipe:
         # Each unit has dropout masks for about 2,048 rows, and a batch's activations.
         per_unit = 2 * 2048 + 6 * self.batch_size
         n_floats = self.n_members * (12 * n_weights + sum(sizes[1:]) * per_unit)
-        needed = 4 * (n_floats + 3 * self.batch_size * n_features) / 2**30
-        if needed > 0.1 and needed > (free := available_bytes() / 2**30):
-            raise MemoryError(
-                f"Training with hidden_layer_sizes={self.hidden_layer_sizes}, "
-                f"n_estimators={self.n_members} and batch_size={self.batch_size} on "
-                f"{n_features:,} features needs about {needed:,.1f} GiB, but "
-                f"{free:,.1f} GiB is free. Lower one of them."
-            )
+        check_size(
+            4 * (n_floats + 3 * self.batch_size * n_features),
+            f"Training with hidden_layer_sizes={self.hidden_layer_sizes}, "
+            f"n_estimators={self.n_members} and batch_size={self.batch_size} on "
+            f"{n_features:,} features",
+            "Lower one of them.",
+        )
 
     def check_architecture(self, model: Model, directions: np.ndarray | None) -> None:
         """Require a model that this recipe can train further."""

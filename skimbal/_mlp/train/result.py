@@ -6,8 +6,6 @@ from typing import Self
 
 import numpy as np
 
-from skimbal._core.labels import Labels
-from skimbal._core.saving import saved_as
 from skimbal._mlp.model import Calibration, Model
 from skimbal._mlp.serve.explainer import Explainer
 from skimbal._mlp.serve.importance import Survey, importances_from_weights, survey
@@ -15,6 +13,8 @@ from skimbal._mlp.serve.scorer import Scorer
 from skimbal._mlp.train.examples import Examples
 from skimbal._mlp.train.history import History
 from skimbal._mlp.train.state import OptimizerState
+from skimbal._persistence.codec import saved_as
+from skimbal._utils.labels import Labels
 
 
 @saved_as("Tally")

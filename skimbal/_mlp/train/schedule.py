@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skimbal._core.sampling import sample_evenly
+from skimbal._utils.labels import balanced_sample
 
 AUTO_EPOCHS = 8
 MIN_STEPS = 240
@@ -85,7 +85,7 @@ def budget(
         strata
     ):
         size = int(MAX_RANKED_PER_DRAW * n_draws)
-        candidates = sample_evenly([common.rows], size, rng).rows
+        candidates = balanced_sample([common.rows], size, rng).rows
         ranked = candidates[np.argsort(-likeness(candidates), stable=True)]
         first_tier = int(np.median([stratum.n_distinct for stratum in rare]))
         strata = rare + _tiers(common, ranked, first_tier)

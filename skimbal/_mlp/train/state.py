@@ -8,9 +8,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from skimbal._core.namespace import Array, Namespace
-from skimbal._core.saving import saved_as
 from skimbal._mlp.ensemble import Ensemble, Layer
+from skimbal._persistence.codec import saved_as
+from skimbal._utils.namespace import Array, Namespace
 
 
 class Setup(NamedTuple):

@@ -6,12 +6,12 @@ from typing import Self
 import numpy as np
 from scipy.optimize import minimize
 
-from skimbal._core.metrics import kish_size
-from skimbal._core.namespace import NUMPY
 from skimbal._mlp.ensemble import Ensemble
 from skimbal._mlp.losses import one_hot, posterior_logits
 from skimbal._mlp.model import Calibration
 from skimbal._mlp.train.history import Outputs
+from skimbal._utils.metrics import effective_sample_size
+from skimbal._utils.namespace import NUMPY
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class _LogLoss:
         self, logits: np.ndarray, targets: np.ndarray, weights: np.ndarray
     ) -> None:
         self._logits, self._targets = logits, targets
-        self._n_effective = kish_size(weights)
+        self._n_effective = effective_sample_size(weights)
         self._weights = weights / weights.sum()
         self.identity = np.append(1.0, np.zeros(len(logits)))
 

@@ -12,9 +12,9 @@ import numpy as np
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import StandardScaler
 
-from skimbal._core.arrays import Matrix
-from skimbal._core.labels import Labels
-from skimbal._core.threads import row_slices
+from skimbal._utils.arrays import Matrix
+from skimbal._utils.labels import Labels
+from skimbal._utils.parallel import row_slices
 
 N_NEIGHBOURS = 12  # a row's parents are sought among this many of the nearest
 MAX_DIMENSIONS = 128

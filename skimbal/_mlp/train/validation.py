@@ -6,19 +6,18 @@ from typing import Self, cast
 
 import numpy as np
 
-from skimbal._core.arrays import Matrix
-from skimbal._core.labels import check_classes
-from skimbal._core.namespace import NUMPY
-from skimbal._core.sampling import sample_evenly
-from skimbal._core.threads import row_slices
-from skimbal._features.members import MAX_KEPT_VALUES, MemberFeatures
-from skimbal._features.widened import Values
+from skimbal._encoding.members import MAX_KEPT_VALUES, MemberFeatures
+from skimbal._encoding.widened import Values
 from skimbal._mlp.ensemble import Ensemble
 from skimbal._mlp.serve.projection import Projection
 from skimbal._mlp.train.examples import Examples
 from skimbal._mlp.train.history import Outputs
 from skimbal._mlp.train.kinship import Kinship
 from skimbal._mlp.train.recipe import Recipe
+from skimbal._utils.arrays import Matrix
+from skimbal._utils.labels import balanced_sample, check_classes
+from skimbal._utils.namespace import NUMPY
+from skimbal._utils.parallel import row_slices
 
 MAX_VALIDATION_ROWS = 100_000
 
@@ -55,8 +54,8 @@ class Validation:
     @classmethod
     def on_own_rows(cls, examples: Examples, rng: np.random.Generator) -> Self:
         """Let all the members score rows that none trains on."""
-        sample = sample_evenly(examples.labels.class_rows, MAX_VALIDATION_ROWS, rng)
-        return cls(examples, None, sample.rows, sample.stands_for)
+        sample = balanced_sample(examples.labels.class_rows, MAX_VALIDATION_ROWS, rng)
+        return cls(examples, None, sample.rows, sample.class_weight)
 
     @classmethod
     def by_holding_out(
@@ -84,12 +83,12 @@ class Validation:
             )
         if is_split.sum() < 2:
             return None
-        sample = sample_evenly(class_rows, MAX_VALIDATION_ROWS, rng)
+        sample = balanced_sample(class_rows, MAX_VALIDATION_ROWS, rng)
         # A class keeps the weight that an oversampler gave it.
         oversampled = labels.sizes / np.maximum(real.sizes, 1)
         shared = examples.label_features
         own = None if shared is None else shared.for_members(held)
-        return cls(examples, held, sample.rows, sample.stands_for * oversampled, own)
+        return cls(examples, held, sample.rows, sample.class_weight * oversampled, own)
 
     def beside(self, training: Examples) -> Self:
         """Share the features that the training rows keep, or else keep its own."""
@@ -105,6 +104,7 @@ class Validation:
             [
                 self._run(ensemble.member(index), index, self.rows[is_own])
                 for index, is_own in enumerate(self.held[self.rows].T)
+                if is_own.any()
             ]
         )
 

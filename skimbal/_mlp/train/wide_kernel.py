@@ -7,8 +7,8 @@ spent on zeros. Their product and their steps are sparse, and so are taken outsi
 import numpy as np
 from scipy import sparse
 
-from skimbal._features.directions import feature_signs
-from skimbal._features.encoder import Encoder, RawEncoder
+from skimbal._encoding.directions import feature_signs
+from skimbal._encoding.encoder import Encoder, RawEncoder
 from skimbal._mlp.train.state import OptimizerState
 
 MIN_WIDE_FEATURES = 4096

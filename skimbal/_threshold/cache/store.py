@@ -12,9 +12,9 @@ from joblib import Memory
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_memory
 
-from skimbal._core.arrays import Metadata
 from skimbal._threshold.cache.fingerprint import Fingerprint
 from skimbal._threshold.cache.installed import environment
+from skimbal._utils.arrays import Metadata
 
 Fitted = TypeVar("Fitted")
 

@@ -8,12 +8,12 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skimbal._core.arrays import take
-from skimbal._core.held_out import RowCosts
-from skimbal._core.saving import saved_as
-from skimbal._table.cells import Column
-from skimbal._table.forms import FrameOrMatrix, named_column
-from skimbal._table.number import Number
+from skimbal._columns.cells import Column
+from skimbal._columns.forms import FrameOrMatrix, named_column
+from skimbal._columns.number import Number
+from skimbal._persistence.codec import saved_as
+from skimbal._threshold.held_out import RowCosts
+from skimbal._utils.arrays import take
 
 
 @saved_as("CostColumn")

@@ -6,10 +6,10 @@ from typing import Self, cast
 import numpy as np
 from scipy.special import expit
 
-from skimbal._core.held_out import HeldOut, RowCosts
-from skimbal._core.labels import Labels
-from skimbal._core.saving import saved_as
+from skimbal._persistence.codec import saved_as
+from skimbal._threshold.held_out import HeldOut, RowCosts
 from skimbal._threshold.money.spline import rising_log_odds
+from skimbal._utils.labels import Labels
 
 _KNOTS_PER_CLASS = 48
 _LEAST_GAP = 1e-300  # a slope between knots any closer could overflow

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from skimbal._core.bundles import Bundles
-from skimbal._core.held_out import HeldOut
-from skimbal._core.labels import Labels
+from skimbal._threshold.held_out import HeldOut
 from skimbal._threshold.search.limits import Limits
 from skimbal._threshold.search.thresholds import threshold_at
+from skimbal._utils.groups import Groups
+from skimbal._utils.labels import Labels
+from skimbal._utils.splits import hold_out
 
 # Under `confidence`, this share of the held-out rows calibrates, and the rest certify.
 CALIBRATING_SHARE = 1 / 3
@@ -29,11 +30,11 @@ def least_saving(rows: HeldOut, limits: Limits) -> float | None:
     return threshold_at(curve, int(np.where(allowed, expected, -np.inf).argmax()))
 
 
-def calibrating_rows(labels: Labels, bundles: Bundles) -> np.ndarray:
+def calibrating_rows(labels: Labels, row_groups: Groups) -> np.ndarray:
     """Mark the held-out rows that are set aside to calibrate, under `confidence`.
 
     The calibration decides how rows rank, and a guarantee is exact only on rows whose
     labels had no say in that.
     """
     rng = np.random.default_rng(0)
-    return bundles.hold_out(labels, CALIBRATING_SHARE, 1, 2, rng)[:, 0]
+    return hold_out(labels, row_groups, CALIBRATING_SHARE, 1, rng)[:, 0]

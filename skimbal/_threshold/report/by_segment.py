@@ -51,7 +51,8 @@ def describe_segments(goal: Goal, outcomes: Outcomes, segments: Segments) -> lis
     lines += ["", *_breaches(goal, parts)]
     if is_short:
         lines.append(
-            f"Fewer than {MIN_EVIDENCE} {outcomes.bundles.noun} are too few to tell a "
+            f"Fewer than {MIN_EVIDENCE} {outcomes.row_groups.noun} are too few to "
+            "tell a "
             "rate, so only counts are given."
         )
     return lines

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.stats import beta, gamma, norm, t
 
-from skimbal._core.metrics import kish_size
+from skimbal._utils.metrics import effective_sample_size
 
 TAIL = 0.025
 
@@ -63,9 +63,9 @@ def clustered_size(totals: np.ndarray, hits: np.ndarray) -> float:
     """
     share, n_bundles = hits.sum() / totals.sum(), np.count_nonzero(totals)
     if n_bundles < 2 or not 0 < share < 1:
-        return kish_size(totals)
+        return effective_sample_size(totals)
     size = share * (1 - share) / max(_variance_of_mean(totals, hits), 1e-30)
-    return max(size, kish_size(totals))
+    return max(size, effective_sample_size(totals))
 
 
 def mean_amount(

@@ -5,11 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from skimbal._core.bundles import Bundles
-from skimbal._core.held_out import HeldOut
-from skimbal._core.labels import Labels
-from skimbal._core.metrics import kish_size
 from skimbal._threshold.goal import Goal
+from skimbal._threshold.held_out import HeldOut
 from skimbal._threshold.report.intervals import (
     Estimate,
     Share,
@@ -17,6 +14,9 @@ from skimbal._threshold.report.intervals import (
     mean_amount,
 )
 from skimbal._threshold.search.scoring import cost_matrix
+from skimbal._utils.groups import Groups
+from skimbal._utils.labels import Labels
+from skimbal._utils.metrics import effective_sample_size
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Outcomes:
     labels: Labels
     predicted: np.ndarray
     rows: np.ndarray  # positions in X, which repeat if several folds held a row out
-    bundles: Bundles
+    row_groups: Groups
     bill: Bill | None
 
     @classmethod
@@ -59,14 +59,14 @@ class Outcomes:
         """Pair rows with the class codes that are predicted for them."""
         rows = np.arange(len(predicted)) if held_out.rows is None else held_out.rows
         bill = Bill.of(goal, held_out, predicted)
-        return cls(held_out.labels, predicted, rows, held_out.bundles, bill)
+        return cls(held_out.labels, predicted, rows, held_out.row_groups, bill)
 
     def __getitem__(self, part: np.ndarray) -> Self:
         return type(self)(
             self.labels[part],
             self.predicted[part],
             self.rows[part],
-            self.bundles[part],
+            self.row_groups[part],
             None if self.bill is None else self.bill[part],
         )
 
@@ -95,8 +95,8 @@ class Outcomes:
         weights = self._by_row(among)
         if not weights.any():
             return Share(0, 0, 0)
-        size = kish_size(weights)
-        if self.bundles.ids is not None:
+        size = effective_sample_size(weights)
+        if self.row_groups.ids is not None:
             totals, hits = self._by_bundle(among), self._by_bundle(event)
             size = min(size, clustered_size(totals, hits))
         return Share(self._by_row(event).sum(), weights.sum(), size)
@@ -123,7 +123,7 @@ class Outcomes:
 
     @property
     def _ids(self) -> np.ndarray:
-        return self.rows if self.bundles.ids is None else self.bundles.ids
+        return self.rows if self.row_groups.ids is None else self.row_groups.ids
 
     def _by_row(self, values: np.ndarray | bool) -> np.ndarray:
         return np.bincount(self.rows, values * self.labels.row_weights)

@@ -12,10 +12,10 @@ import numpy as np
 from narwhals.stable.v2.dependencies import is_into_series, is_pandas_series
 from numpy.typing import ArrayLike
 
-from skimbal._table.category import Category, seldom_repeats
-from skimbal._table.cells import Column
-from skimbal._table.forms import FrameOrMatrix, named_column
-from skimbal._table.scalars import as_text, plain, seconds
+from skimbal._columns.category import Category, seldom_repeats
+from skimbal._columns.cells import Column
+from skimbal._columns.forms import FrameOrMatrix, named_column
+from skimbal._columns.scalars import as_text, plain, seconds
 
 MAX_SEGMENTS = 30
 N_BANDS = 5

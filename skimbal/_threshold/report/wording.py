@@ -5,8 +5,8 @@ from typing import cast
 
 import numpy as np
 
-from skimbal._core.held_out import HeldOut
 from skimbal._threshold.goal import Goal
+from skimbal._threshold.held_out import HeldOut
 from skimbal._threshold.report.outcomes import Outcomes
 from skimbal._threshold.rule import Offsets
 from skimbal._threshold.tuning import TunedModel
@@ -74,8 +74,8 @@ def describe_sample(outcomes: Outcomes) -> list[str]:
     if outcomes.labels.weights is not None:
         measures = "Shares" if outcomes.bill is None else "Shares and costs"
         lines.append(f"{measures} are weighted; counts are of rows.")
-    if outcomes.bundles.ids is not None:
-        noun = "groups" if outcomes.bundles.grouped else "copies"
+    if outcomes.row_groups.ids is not None:
+        noun = "groups" if outcomes.row_groups.given else "copies"
         lines.append(f"Rows come in {noun}, which the ranges allow for.")
     return lines
 

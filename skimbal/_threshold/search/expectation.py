@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit, logit, ndtri
 
-from skimbal._core.curve import Curve
+from skimbal._threshold.curve import Curve
 
 # The log-odds may bend where these shares of the positives have been found.
 _KNOT_RECALLS = np.append(np.arange(1, 10) / 10, 0.96)

@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skimbal._core.checks import check_number
-from skimbal._core.curve import Curve
-from skimbal._core.held_out import HeldOut
+from skimbal._threshold.curve import Curve
+from skimbal._threshold.held_out import HeldOut
 from skimbal._threshold.search.guarantees import (
     certify_precision,
     most_errors,
     rows_needed,
 )
+from skimbal._utils.validation import check_number
 
 LIMIT_NAMES = ("min_precision", "min_recall", "max_fpr", "max_alert_rate")
 
@@ -119,7 +119,7 @@ class Limits:
                 allowed &= limit.met(curve)
             else:
                 allowed &= limit.certified(curve, self._risk)
-                if held_out.bundles.ids is not None:
+                if held_out.row_groups.ids is not None:
                     allowed &= limit.certified(held_out.distinct_curve, self._risk)
         return allowed
 

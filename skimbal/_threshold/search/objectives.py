@@ -12,10 +12,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import UndefinedMetricWarning
 
-from skimbal._core.arrays import Metadata, take, take_metadata
-from skimbal._core.curve import spread
-from skimbal._core.held_out import HeldOut, RowCosts
-from skimbal._core.metrics import Confusion, Counts, Metric
+from skimbal._threshold.curve import spread
+from skimbal._threshold.held_out import HeldOut, RowCosts
+from skimbal._utils.arrays import Metadata, take, take_metadata
+from skimbal._utils.metrics import Confusion, Counts, Metric
 
 # Gives the class codes that the i-th of a sequence of rules predicts.
 Predict = Callable[[int], np.ndarray]

@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from skimbal._core.curve import Curve, spread
-from skimbal._core.held_out import HeldOut
-from skimbal._core.labels import Labels
-from skimbal._core.metrics import Counts
+from skimbal._threshold.curve import Curve, spread
+from skimbal._threshold.held_out import HeldOut
 from skimbal._threshold.rule import Offsets
 from skimbal._threshold.search.objectives import Objective
 from skimbal._threshold.search.smoothing import steady_best
+from skimbal._utils.labels import Labels
+from skimbal._utils.metrics import Counts
 
 _SWEEPS = 3
 _MAX_CANDIDATES = 1000

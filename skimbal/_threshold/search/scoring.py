@@ -10,12 +10,6 @@ from numpy.typing import ArrayLike
 from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 
-from skimbal._core.checks import check_number
-from skimbal._core.metrics import (
-    ALL_CLASS_METRICS,
-    POSITIVE_CLASS_METRICS,
-    negated_mean_cost,
-)
 from skimbal._threshold.search.objectives import (
     CountObjective,
     Objective,
@@ -23,6 +17,12 @@ from skimbal._threshold.search.objectives import (
     ScorerInput,
     ScorerObjective,
 )
+from skimbal._utils.metrics import (
+    ALL_CLASS_METRICS,
+    POSITIVE_CLASS_METRICS,
+    negated_mean_cost,
+)
+from skimbal._utils.validation import check_number
 
 Scoring: TypeAlias = str | Callable[..., float]
 Costs: TypeAlias = Mapping[str, float | str | ArrayLike] | ArrayLike

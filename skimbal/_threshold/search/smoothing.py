@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.special import expit, logit
 
-from skimbal._core.curve import Curve, spread
+from skimbal._threshold.curve import Curve, spread
 from skimbal._threshold.search.expectation import expected_curve
 
 # The smoothing looks this many widths to either side, at this many steps a width.

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from skimbal._core.curve import Curve
-from skimbal._core.held_out import HeldOut
-from skimbal._core.metrics import Confusion
+from skimbal._threshold.curve import Curve
+from skimbal._threshold.held_out import HeldOut
 from skimbal._threshold.rule import Threshold
 from skimbal._threshold.search.limits import Limits
 from skimbal._threshold.search.objectives import CountObjective, Objective
 from skimbal._threshold.search.smoothing import steady_best, towards_expected_best
+from skimbal._utils.metrics import Confusion
 
 
 def along_curve(objective: Objective, held_out: HeldOut, positive: int) -> np.ndarray:

@@ -1,1 +1,0 @@
-"""What every part of skimbal builds on. It imports no other part."""

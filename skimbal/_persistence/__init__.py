@@ -1,0 +1,1 @@
+"""Saving fitted estimators, and all the code that only older saved models need."""

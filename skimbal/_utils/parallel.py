@@ -1,0 +1,52 @@
+"""Work on slices of rows, in threads."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import TypeVar
+
+from joblib import cpu_count
+from threadpoolctl import ThreadpoolController
+
+SLICE_VALUES = 2**19
+
+Result = TypeVar("Result")
+
+_controller = cache(ThreadpoolController)  # finding the libraries takes milliseconds
+_limiting = threading.Lock()
+
+
+def row_slices(n_rows: int, width: int, least: int = 128) -> list[slice]:
+    """Cut rows of `width` values into slices that stay in the processor's cache."""
+    size = max(SLICE_VALUES // width, least)
+    return [slice(start, start + size) for start in range(0, n_rows, size)]
+
+
+def map_in_threads(
+    function: Callable[[slice], Result], slices: Sequence[slice]
+) -> Iterator[Result]:
+    """Yield the result for each slice in order, on as many threads as OpenMP may use.
+
+    Unlike BLAS's own threads, these also share the work around the matrix products.
+    """
+    # An executor refuses work once the main thread has ended, as it may in a server.
+    if len(slices) == 1 or not threading.main_thread().is_alive():
+        yield from map(function, slices)
+        return
+    openmp = _controller().select(user_api="openmp").info()
+    n_threads = min([cpu_count(), *(library["num_threads"] for library in openmp)])
+    with single_threaded_blas(), ThreadPoolExecutor(n_threads) as pool:
+        yield from pool.map(function, slices)
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Limit BLAS to one thread, as its idle ones spin and can halve others' speed."""
+    with ExitStack() as stack:
+        # The limit is the process's, so a second caller would save and restore a 1.
+        if _limiting.acquire(blocking=False):
+            stack.callback(_limiting.release)
+            stack.enter_context(_controller().limit(limits=1, user_api="blas"))
+        yield
