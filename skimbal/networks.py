@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from skimbal._columns.declared import Selection
-from skimbal._encoding.directions import Constraints
+from skimbal._mlp.config import ClassWeight
 from skimbal._mlp.estimator import BaseMLP
-from skimbal._mlp.train.recipe import ClassWeight
+from skimbal._mlp.monotonic import Constraints
 from skimbal._utils.arrays import Seed
 
 _SHARED_DOC = """\
@@ -22,15 +22,16 @@ hidden_layer_sizes : sequence of int, default=(32, 32)
     batch_size : int, default=256
         Rows in each step. A batch far larger than X is clipped to about its size.
     max_epochs : int or "auto", default="auto"
-        Passes over all rows. "auto" is eight epochs whose length grows more slowly
-        than the data, drawn so that rare classes and the rows that resemble them come
-        up often, and weighted to undo that.
+        Passes over all rows. "auto" trains for 8 epochs of importance-sampled batches.
+        They oversample the minority class and hard negatives, and are reweighted so
+        that the loss stays unbiased. Their length grows more slowly than the data.
     n_estimators : int, default=5
         Networks that are trained together and averaged.
     encoding : "auto" or None, default="auto"
-        "auto" learns features from the training rows, so that unscaled numbers,
-        missing values, ids, dates, categories and free text work; the hidden layers
-        then take Muon steps. None feeds X as it is to networks trained by AdamW alone.
+        "auto" fits an encoding to the training rows: piecewise-linear for numbers,
+        one-hot and out-of-fold target encoding for categories and ids, calendar parts
+        for dates, and a linear model for free text. The hidden layers then take Muon
+        steps. None feeds X as it is to networks trained by AdamW alone.
     categorical_features : array-like of str, int or bool, default=None
         Names, positions or a mask of columns to read as categories, whatever they look
         like. Text, category types and integer ids are recognised without it.
@@ -40,9 +41,9 @@ hidden_layer_sizes : sequence of int, default=(32, 32)
         It holds at every value but a missing one, for numbers, dates and two classes.
     early_stopping : "auto" or bool, default="auto"
         Whether to keep the epoch that does best on held-out rows, and calibrate on
-        them. Each network holds out other rows, and keeps copies and groups together.
-        "auto" keeps a class that is too small to split whole, and is off unless two
-        classes can be split. False trains every network on all rows.
+        them. Each network holds out other rows, and keeps duplicates and groups
+        together. "auto" keeps a class that is too small to split whole, and is off
+        unless two classes can be split. False trains every network on all rows.
     validation_fraction : float, default=0.2
         Share of each class that a network holds out.
     n_iter_no_change : int, default=4

@@ -123,8 +123,8 @@ def test_a_row_gets_the_same_values_alone_and_after_saving(fitted):
 @pytest.mark.parametrize("fitted", NETWORKS, indirect=True)
 def test_values_are_close_to_exact_shapley_values(fitted):
     estimator, X = fitted
-    model, rows = estimator._result.model, X[:100]
-    features = model.encoder.features(NUMPY, rows)
+    model, rows = estimator._fitted.model, X[:100]
+    features = model.encoder.transform(NUMPY, rows, {})
 
     def worth(mask):
         if estimator.encoding is None:
@@ -171,8 +171,8 @@ def test_the_discriminant_is_exact(n_classes, n_rows):
 
 def test_derived_columns_are_credited_to_their_sources(claims):
     model, frame = claims
-    made = {type(d).__name__ for d in model._result.model.encoder.derivations}
-    assert made == {"CalendarPart", "Gap", "LevelStatistics", "TextScore"}
+    made = {type(d).__name__ for d in model._fitted.model.encoder.extractors}
+    assert made == {"DateFeatures", "TargetEncoder", "TextEncoder"}
     values = pd.DataFrame(assert_adds_up(model, frame)["values"], columns=frame.columns)
     assert not values["same"].any()
     for columns, is_risky in [

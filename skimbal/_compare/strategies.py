@@ -14,8 +14,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from skimbal._columns.schema import Table
 from skimbal._compare.smote import AfterSmote
-from skimbal._encoding.learning import MAX_FLAGS, learn_encoder
-from skimbal._mlp.train.kinship import Kinship
+from skimbal._encoding.fit import MAX_ONE_HOT, fit_encoder
+from skimbal._encoding.training_data import TrainingData
 from skimbal._utils.arrays import Matrix
 from skimbal._utils.labels import Labels
 from skimbal.discriminant import FisherDiscriminant
@@ -56,13 +56,13 @@ class _Encoder(TransformerMixin, BaseEstimator):
         self, X: Any, y: ArrayLike, groups: ArrayLike | None = None
     ) -> Matrix:
         table, labels = Table.from_training_data(X), Labels.read(y)
-        evidence = Kinship.find(table, labels, groups).evidence(table, labels)
-        encoded = learn_encoder(evidence, labels, np.random.default_rng(0))
+        data = TrainingData.from_table(table, labels, groups)
+        encoded = fit_encoder(data, np.random.default_rng(0))
         self.schema_, self.encoder_ = table.schema, encoded.encoder
 
         kinds = list(table.schema.column_kinds().values())
         one_hot = OneHotEncoder(
-            handle_unknown="ignore", sparse_output=False, max_categories=MAX_FLAGS + 1
+            handle_unknown="ignore", sparse_output=False, max_categories=MAX_ONE_HOT + 1
         )
         numbers = make_pipeline(
             SimpleImputer(
@@ -80,10 +80,10 @@ class _Encoder(TransformerMixin, BaseEstimator):
         ]
         self.columns_ = ColumnTransformer(steps, remainder=numbers)
         return self.columns_.set_output(transform="default").fit_transform(
-            encoded.values[:]
+            encoded.matrix[:]
         )
 
     def transform(self, X: Any) -> Matrix:
         return self.columns_.transform(
-            self.encoder_.values(self.schema_.transform(X))[:]
+            self.encoder_.augment(self.schema_.transform(X))[:]
         )

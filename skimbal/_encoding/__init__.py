@@ -1,1 +1,1 @@
-"""From a table to the features that the networks read."""
+"""From a table to the features that the networks read. Start at `fit.fit_encoder`."""

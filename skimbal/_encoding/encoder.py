@@ -1,167 +1,193 @@
-"""The map from a table's rows to features."""
+"""The fitted map from a table's rows to features.
 
-from collections.abc import Mapping
+`transform` is the whole map, in operations that can also be exported. Training and
+large batches take it in two steps, so that they can work on some rows at a time and
+keep sparse input sparse: `augment` adds the derived columns, and `encode` the features.
+"""
+
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
-from types import MappingProxyType
-from typing import Generic, Self, TypeVar
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 
-from skimbal._columns.schema import Table
-from skimbal._encoding.block import Block
-from skimbal._encoding.derived.derivation import Cells, Derivation, Evidence, Periods
-from skimbal._encoding.mostly_zero import SparseScaled
-from skimbal._encoding.widened import Values, Widened, dense_cells, widen
+from skimbal._columns.schema import Schema, Table
+from skimbal._encoding.base import (
+    AugmentedMatrix,
+    Block,
+    DerivedColumn,
+    Extractor,
+    Texts,
+)
+from skimbal._encoding.numeric import SparseScaler
+from skimbal._encoding.training_data import TimeFolds, TrainingData
 from skimbal._persistence.codec import saved_as
-from skimbal._utils.arrays import Matrix
+from skimbal._utils.arrays import Matrix, dense_columns
 from skimbal._utils.namespace import NUMPY, Array, Namespace
 
-NO_TEXTS: Mapping[int, np.ndarray] = MappingProxyType({})
+MAX_DESCRIBED_COLUMNS = 200
 
 
-@saved_as("BlockEncoder")
+@saved_as("FeatureEncoder")
 @dataclass(frozen=True)
-class BlockEncoder:
+class FeatureEncoder:
     """The centred features of each block in turn, and then those that stay sparse.
 
     The blocks read the table's own columns and, numbered on from those, derived ones.
     """
 
     blocks: tuple[Block, ...]
-    centre: np.ndarray  # the mean of each of the blocks' features
-    sparse: SparseScaled
-    derivations: tuple[Derivation, ...] = ()
-    periods: Periods | None = None  # those in which the derivations were cross-fitted
-    directions: np.ndarray | None = None  # of the table's columns, if any has one
+    means: np.ndarray  # of each of the blocks' features, in training
+    sparse: SparseScaler
+    extractors: tuple[Extractor, ...] = ()
+    time_folds: TimeFolds | None = None  # in which the extractors were cross-fitted
 
-    @property
-    def width(self) -> int:
-        """The number of features."""
-        return len(self.centre) + self.sparse.width
-
-    def values(self, table: Table) -> Values:
-        """Return what to encode for new rows."""
-        if not self.derivations:
-            return table.values
-        cells = Cells.of(table, self._sources)
-        return widen(table.values, [d.served(NUMPY, cells) for d in self.derivations])
-
-    def including(self, evidence: Evidence) -> "Encoded[Self]":
-        """Take in a chunk of training rows, and return what to encode for those."""
-        evidence = replace(evidence, periods=self.periods)
-        derived = [derivation.for_training(evidence) for derivation in self.derivations]
-        derivations = tuple(d.including(evidence) for d in self.derivations)
-        encoder = replace(self, derivations=derivations)
-        return Encoded(encoder, widen(evidence.table.values, derived))
-
-    def features(
-        self, xp: Namespace, values: Array, texts: Mapping[int, np.ndarray] = NO_TEXTS
-    ) -> Array:
+    def transform(self, xp: Namespace, values: Array, texts: Texts) -> Array:
         """Return all the features of a table's dense rows, in double precision."""
-        if self.derivations:
-            cells = Cells({j: values[:, j] for j in self._sources}, texts)
-            derived = [derivation.served(xp, cells) for derivation in self.derivations]
+        derived = [
+            extractor.transform(xp, xp.take(values, extractor.columns, axis=1), texts)
+            for extractor in self.extractors
+        ]
+        if derived:
             values = xp.concatenate([values, *derived], axis=1)
         parts = []
         if self.blocks:
-            dense = xp.take(values, self.dense_columns, axis=1)
-            parts.append(self.block_features(xp, dense))
+            cells = xp.take(values, self.dense_columns, axis=1)
+            parts.append(self.block_features(xp, cells))
         if self.sparse.width:
-            mostly_zero = xp.take(values, self.sparse.columns, axis=1)
-            parts.append(self.sparse.features(xp, mostly_zero))
+            cells = xp.take(values, self.sparse.columns, axis=1)
+            parts.append(self.sparse.transform(xp, cells))
         return xp.concatenate(parts, axis=1)
 
-    def encode(self, values: Matrix) -> Matrix:
-        """Return the same for training: in single precision, and sparse if any are."""
-        dense = self.block_features(NUMPY, self.dense_cells(values)).astype(np.float32)
-        if not self.sparse.width:
+    def augment(self, table: Table) -> AugmentedMatrix:
+        """Add the derived columns to new rows."""
+        derived = [extractor.transform_table(table) for extractor in self.extractors]
+        return AugmentedMatrix.from_parts(table.values, derived)
+
+    def cross_fit(self, data: TrainingData) -> AugmentedMatrix:
+        """Add them to training rows, before `partial_fit` takes those in."""
+        derived = [extractor.cross_fit(data) for extractor in self.extractors]
+        return AugmentedMatrix.from_parts(data.table.values, derived)
+
+    def partial_fit(self, data: TrainingData) -> Self:
+        """Return the encoder whose target encodings include these rows."""
+        extractors = (extractor.partial_fit(data) for extractor in self.extractors)
+        return replace(self, extractors=tuple(extractors))
+
+    def encode(self, rows: Matrix) -> Matrix:
+        """Return the features of augmented rows: in float32, and sparse if any are."""
+        dense, *others = self.encode_parts(rows)
+        dense = dense.astype(np.float32)
+        if not others:
             return dense
-        parts = sparse.csr_array(dense), self.sparse.sparse_features(values)
-        return sparse.hstack(parts, format="csr")
+        return sparse.hstack([sparse.csr_array(dense), *others], format="csr")
 
-    def is_sparse(self, values: Values) -> bool:
-        """Return whether `encode` gives a sparse matrix."""
-        return self.sparse.width > 0
-
-    def row_size(self, values: Values) -> int:
-        """Return about how many numbers a row takes up while it is encoded."""
-        return max(len(self.centre), stored_width(values))
-
-    @cached_property
-    def _sources(self) -> list[int]:
-        return sorted(
-            {j for derivation in self.derivations for j in derivation.sources}
-        )
-
-    @cached_property
-    def dense_columns(self) -> np.ndarray:
-        """The positions of all the columns that do not stay sparse and are read."""
-        read = {column for block in self.blocks for column in block.columns.tolist()}
-        return np.array(sorted(read), np.intp)
-
-    def dense_cells(self, values: Matrix) -> np.ndarray:
-        """Return the `dense_columns` of some rows."""
-        return dense_cells(values, self.dense_columns)
+    def encode_parts(self, rows: Matrix) -> list[Matrix]:
+        """Return the blocks' features in float64, and any sparse ones apart."""
+        dense = self.block_features(NUMPY, dense_columns(rows, self.dense_columns))
+        if not self.sparse.width:
+            return [dense]
+        return [dense, self.sparse.transform_sparse(rows)]
 
     def block_features(self, xp: Namespace, cells: Array) -> Array:
         """Return the blocks' features, from the cells of the `dense_columns`."""
         parts = [
-            block.features(xp, xp.take(cells, self.places(block.columns), axis=1))
-            for block in self.blocks
+            block.transform(xp, xp.take(cells, places, axis=1))
+            for block, places in zip(self.blocks, self._block_places, strict=True)
         ]
         features = xp.concatenate(parts, axis=1) if parts else cells
-        features -= self.centre
+        features -= self.means
         return features
 
-    def places(self, columns: np.ndarray) -> np.ndarray:
-        """Return where some columns are among the `dense_columns`."""
-        return self.dense_columns.searchsorted(columns)
+    def describe(self, schema: Schema) -> str:
+        """Return a line for each column, with its kind and its features."""
+        kinds = schema.column_kinds()
+        names = list(kinds)
+        made: defaultdict[int, list[str]] = defaultdict(list)
+        for block in self.blocks:
+            for column, count in Counter(block.feature_columns.tolist()).items():
+                made[column].append(block.describe(count))
+        for column in self.sparse.columns.tolist():
+            made[column].append("scaled value, kept sparse")
+        for output in self.derived_columns:
+            for column in output.sources:
+                made[column].append(output.description.format(*names))
+
+        lines = [
+            f"{name!r} ({kinds[name]}): "
+            + (", ".join(dict.fromkeys(made[column])) or "no features")
+            for column, name in enumerate(names[:MAX_DESCRIBED_COLUMNS])
+        ]
+        if len(names) > len(lines):
+            lines.append(f"... and {len(names) - len(lines):,} more columns")
+        return "\n".join(lines)
+
+    def is_sparse(self, values: Matrix) -> bool:
+        """Return whether `encode` gives a sparse matrix for a table's `values`."""
+        return self.sparse.width > 0
+
+    @property
+    def width(self) -> int:
+        """The number of features."""
+        return len(self.means) + self.sparse.width
+
+    def row_size(self, matrix: AugmentedMatrix) -> int:
+        """Return about how many numbers a row takes up while it is encoded."""
+        return max(len(self.means), matrix.row_size)
+
+    @property
+    def derived_columns(self) -> list[DerivedColumn]:
+        return [output for each in self.extractors for output in each.outputs]
+
+    @cached_property
+    def dense_columns(self) -> np.ndarray:
+        """The positions of all the columns that the blocks read, sorted."""
+        read = {column for block in self.blocks for column in block.columns.tolist()}
+        return np.array(sorted(read), np.intp)
+
+    @cached_property
+    def _block_places(self) -> list[np.ndarray]:
+        return [self.dense_columns.searchsorted(block.columns) for block in self.blocks]
 
 
-@saved_as("RawEncoder")
+@saved_as("IdentityEncoder")
 @dataclass(frozen=True)
-class RawEncoder:
-    """Each column as it is, for ``encoding=None``. It acts as a `BlockEncoder` does."""
+class IdentityEncoder:
+    """Each column as it is, for ``encoding=None``, with `FeatureEncoder`'s methods."""
 
     width: int
-    directions: np.ndarray | None = None
+    time_folds = None
 
-    def values(self, table: Table) -> Values:
-        return table.values
-
-    def including(self, evidence: Evidence) -> "Encoded[Self]":
-        return Encoded(self, evidence.table.values)
-
-    def features(
-        self, xp: Namespace, values: Array, texts: Mapping[int, np.ndarray] = NO_TEXTS
-    ) -> Array:
+    def transform(self, xp: Namespace, values: Array, texts: Texts) -> Array:
         return values
 
-    def encode(self, values: Matrix) -> Matrix:
-        return values.astype(np.float32, copy=False)
+    def augment(self, table: Table) -> AugmentedMatrix:
+        return AugmentedMatrix.from_parts(table.values, [])
 
-    def is_sparse(self, values: Values) -> bool:
+    def cross_fit(self, data: TrainingData) -> AugmentedMatrix:
+        return self.augment(data.table)
+
+    def partial_fit(self, data: TrainingData) -> Self:
+        return self
+
+    def encode(self, rows: Matrix) -> Matrix:
+        return rows.astype(np.float32, copy=False)
+
+    def encode_parts(self, rows: Matrix) -> list[Matrix]:
+        if sparse.issparse(rows):
+            return [sparse.csr_array(rows)]
+        return [np.array(rows, np.float64)]
+
+    def describe(self, schema: Schema) -> str:
+        return f"All {self.width:,} columns are used as they are."
+
+    def is_sparse(self, values: Matrix) -> bool:
         return sparse.issparse(values)
 
-    def row_size(self, values: Values) -> int:
-        return stored_width(values)
+    def row_size(self, matrix: AugmentedMatrix) -> int:
+        return matrix.row_size
 
 
-Encoder = BlockEncoder | RawEncoder
-Own = TypeVar("Own", bound=Encoder, covariant=True)
-
-
-@dataclass(frozen=True)
-class Encoded(Generic[Own]):
-    """An encoder, and what it is to read for some rows."""
-
-    encoder: Own
-    values: Values
-
-
-def stored_width(values: Values) -> int:
-    """Return how many numbers a row holds, counting a sparse one as 1."""
-    own = values.own if isinstance(values, Widened) else values
-    return 1 if sparse.issparse(own) else values.shape[1]
+Encoder = FeatureEncoder | IdentityEncoder

@@ -1,1 +1,1 @@
-"""Multilayer perceptrons for rare classes."""
+"""Ensembles of multilayer perceptrons for rare classes. Start at `fit.fit`."""

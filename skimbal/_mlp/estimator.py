@@ -1,28 +1,34 @@
 """The methods of both network estimators."""
 
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 
 from skimbal._columns.declared import Selection
 from skimbal._columns.forms import FrameOrMatrix, as_frame_or_matrix
 from skimbal._columns.schema import Table
 from skimbal._columns.shown import own_cells
-from skimbal._encoding.directions import Constraints, read_directions
-from skimbal._mlp.train.examples import Examples
-from skimbal._mlp.train.fitting import train, train_further, untrained
-from skimbal._mlp.train.intake import Intake
-from skimbal._mlp.train.kinship import Kinship
-from skimbal._mlp.train.member_scores import holds_out_enough, score_held_out
-from skimbal._mlp.train.recipe import Recipe
-from skimbal._mlp.train.result import TrainedModel
-from skimbal._mlp.train.validation import Validation
-from skimbal._utils.arrays import Seed, take
+from skimbal._encoding.training_data import TrainingData
+from skimbal._mlp.config import Config
+from skimbal._mlp.early_stopping import Validation
+from skimbal._mlp.explain import Explainer, weight_norms
+from skimbal._mlp.fit import FitResult, fit, fit_first_chunk, fit_next_chunk
+from skimbal._mlp.history import n_epochs
+from skimbal._mlp.importances import Importances, measure_importances
+from skimbal._mlp.model import Model
+from skimbal._mlp.monotonic import Constraints, check_constraints
+from skimbal._mlp.out_of_fold import holds_out_enough, score_out_of_fold
+from skimbal._mlp.predict import Predictor
+from skimbal._mlp.state import TrainingState
+from skimbal._persistence.codec import saved_as
+from skimbal._utils.arrays import Seed, draw_seed, take
 from skimbal._utils.backend import start_tensorflow
 from skimbal._utils.base import LogOddsClassifier
-from skimbal._utils.explanation import Explanation
+from skimbal._utils.explanation import Explanation, as_shares
 from skimbal._utils.groups import expand_counts
 from skimbal._utils.labels import Labels, check_classes
 from skimbal._utils.out_of_fold import OutOfFold
@@ -30,11 +36,40 @@ from skimbal._utils.out_of_fold import OutOfFold
 if TYPE_CHECKING:
     import keras
 
-MIN_FIRST_ROWS = 10
-_METHODS = "fit", "decision_function", "predict_proba"
+
+@saved_as("FittedMLP")
+@dataclass(frozen=True)
+class FittedMLP:
+    """All that a network estimator keeps of its training."""
+
+    state: TrainingState
+    importances: Importances | None  # None in a model that was saved without them
+
+    @classmethod
+    def from_result(cls, result: FitResult, earlier: Importances | None = None) -> Self:
+        return cls(
+            result.state, measure_importances(result.state, result.encoded, earlier)
+        )
+
+    @property
+    def classes(self) -> np.ndarray:
+        return self.state.classes
+
+    @property
+    def model(self) -> Model:
+        return self.state.model
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        return Predictor(self.model, is_monotonic=self.state.monotonic_cst is not None)
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        means = None if self.importances is None else self.importances.column_means
+        return Explainer(self.model, means)
 
 
-class BaseMLP(LogOddsClassifier[TrainedModel]):
+class BaseMLP(LogOddsClassifier[FittedMLP]):
     """An ensemble of perceptrons. Subclasses supply the options."""
 
     categorical_features: Selection
@@ -66,7 +101,7 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
         sample_weight : array-like of shape (n_samples,), default=None
             Row weights, which multiply the class weights.
         groups : array-like of shape (n_samples,), default=None
-            The rows of one group are held out together, as copies of a row always are.
+            The rows of one group are held out together, as duplicates always are.
         X_val : array-like of shape (n_val_samples, n_features), default=None
             Rows to validate on, in place of a share of `X`. With
             ``early_stopping=False`` they only add curves to `history_`.
@@ -80,9 +115,16 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
         self
             The fitted estimator.
         """
-        recipe = Recipe.of(self.get_params())
-        intake = self._take_in(recipe, X, y, sample_weight, groups)
-        self._train(recipe, intake, X_val, y_val, sample_weight_val)
+        config = Config.from_params(self.get_params())
+        labels, X = _check_rows(X, y, sample_weight)
+        if expanded := expand_counts(X, labels):
+            X, groups = take(X, expanded.rows), take(groups, expanded.rows)
+            labels = expanded.labels
+        data = self._read_training_data(config, X, labels, groups)
+        validation_data = _read_validation_data(data, X_val, y_val, sample_weight_val)
+        config = self._with_constraints(config, data)
+        result = fit(config, data, validation_data, draw_seed(self.random_state))
+        self._result = FittedMLP.from_result(result)
         return self
 
     def _fit_out_of_fold(
@@ -95,18 +137,28 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
         **others: object,
     ) -> OutOfFold | None:
         """See `ScoresOutOfFold`. A subclass's own fit or scores are not bypassed."""
-        recipe = Recipe.of(self.get_params())
-        if (
-            any(value is not None for value in others.values())
-            or any(getattr(type(self), m) is not getattr(BaseMLP, m) for m in _METHODS)
-            or not recipe.early_stopping
-        ):
+        config = Config.from_params(self.get_params())
+        is_overridden = any(
+            getattr(type(self), name) is not getattr(BaseMLP, name)
+            for name in ("fit", "decision_function", "predict_proba")
+        )
+        has_validation_data = any(value is not None for value in others.values())
+        if is_overridden or has_validation_data or not config.early_stopping:
             return None
-        intake = self._take_in(recipe, X, y, sample_weight, groups)
-        if not (intake.is_as_given and holds_out_enough(recipe, intake.kinship)):
+        labels, rows = _check_rows(X, y, sample_weight)
+        if expanded := expand_counts(rows, labels):
+            if not np.array_equal(expanded.rows, np.arange(len(labels))):
+                return None  # `fit` would train on other rows than these
+            labels = expanded.labels
+        data = self._read_training_data(config, rows, labels, groups)
+        if not holds_out_enough(config, data):
             return None
-        validation = cast(Validation, self._train(recipe, intake))
-        return score_held_out(self._fitted.model, validation, intake.kinship)
+        config = self._with_constraints(config, data)
+        result = fit(config, data, None, draw_seed(self.random_state))
+        self._result = FittedMLP.from_result(result)
+        return score_out_of_fold(
+            result.state.model, cast(Validation, result.validation)
+        )
 
     def partial_fit(
         self,
@@ -118,9 +170,9 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
         """Train for one pass over these rows, going on from any earlier fit.
 
         The first call fixes which features there are, so its rows should be typical.
-        Later calls add their levels and labels to the statistics. No rows are
-        held out, so there is no early stopping; the calibration of an earlier `fit` is
-        kept. A call moves the model in proportion to its rows, and ``"balanced"``
+        Later calls add their categories and labels to the target encodings. No rows
+        are held out, so there is no early stopping; the calibration of an earlier `fit`
+        is kept. A call moves the model in proportion to its rows, and ``"balanced"``
         weights follow all the rows seen so far.
 
         Parameters
@@ -139,28 +191,25 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
         self
             The fitted estimator.
         """
-        recipe = Recipe.of(self.get_params())
+        config = Config.from_params(self.get_params())
         known = getattr(self, "classes_", None)
         labels = Labels.read_chunk(y, sample_weight, classes, known)
         X = as_frame_or_matrix(X)
         labels.check_length(np.shape(X)[0])
+
         if known is None:
-            _check_first_chunk(recipe, labels)
-            table, seed = self._read_first(X, recipe), self._draw_seed()
-            rng = np.random.default_rng(seed)
-            intake = Intake.of(table, labels, None, self.monotonic_cst)
-            examples = intake.encode(recipe, rng)
-            start = untrained(recipe, examples, seed, rng)
-        else:
-            start = self._fitted
-            schema, n_classes = start.model.schema, len(labels.classes)
-            directions = read_directions(self.monotonic_cst, schema, n_classes)
-            recipe.check_architecture(start.model, directions)
-            table = schema.partial_fit(X, self).transform(X, self)
-            evidence = Kinship.find(table, labels, None).evidence(table, labels)
-            chunk = start.model.encoder.including(evidence)
-            examples = Examples(table.schema, labels, chunk.encoder, chunk.values)
-        self._result = train_further(recipe, start, examples).surveying(examples)
+            data = TrainingData.from_table(self._read_first(config, X), labels)
+            config = self._with_constraints(config, data)
+            result = fit_first_chunk(config, data, draw_seed(self.random_state))
+            self._result = FittedMLP.from_result(result)
+            return self
+        fitted = self._fitted
+        table = fitted.model.schema.partial_fit(X, self).transform(X, self)
+        data = TrainingData.from_table(table, labels)
+        result = fit_next_chunk(
+            self._with_constraints(config, data), data, fitted.state
+        )
+        self._result = FittedMLP.from_result(result, fitted.importances)
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -177,7 +226,7 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
             With two classes, the log-odds of ``classes_[1]``. With more, each class's
             log-probability up to a constant for the row.
         """
-        return self._fitted.scorer.scores(self._read(X))
+        return self._fitted.predictor.decision_function(self._read(X))
 
     def explain(self, X: ArrayLike) -> Explanation:
         """Split each row's log-odds among the columns of X.
@@ -185,8 +234,8 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
         The contributions approximate the Shapley values of the game in which an absent
         column's features take their means in training. For sparse X an absent column
         is zero instead, so that the result is sparse too. The columns are dealt into
-        two halves, whose Shapley values are exact, and DeepLIFT's rescale rule splits
-        each half's among its columns.
+        two groups, whose Shapley values are exact, and DeepLIFT's rescale rule splits
+        each group's among its columns.
 
         A column is credited with all that is derived from it, and two columns share
         equally what is derived from both. An unused column gets zero.
@@ -213,7 +262,8 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
         """
         table = self._read(X)
         data = own_cells(as_frame_or_matrix(X), table.schema.header)
-        return self._fitted.explainer.explain(table, data)
+        scores = self._fitted.predictor.decision_function(table)
+        return self._fitted.explainer.explain(table, scores, data)
 
     def to_keras(self) -> "keras.Model":
         """Export the encoding, the networks and the calibration as one Keras model.
@@ -232,7 +282,7 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
                 "category columns. Encode them first, as with OneHotEncoder."
             )
         start_tensorflow()
-        from skimbal._mlp.serve.export import to_keras  # imports TensorFlow
+        from skimbal._mlp.to_keras import to_keras  # imports TensorFlow
 
         return to_keras(model)
 
@@ -242,23 +292,25 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        return self._fitted.importances
+        if (importances := self._fitted.importances) is None:
+            return as_shares(weight_norms(self._fitted.model))
+        return as_shares(importances.by_class.sum(axis=0))
 
     @property
     def class_weight_(self) -> np.ndarray:
-        return self._fitted.class_weight
+        return self._fitted.state.class_weight
 
     @property
     def history_(self) -> dict[str, np.ndarray]:
-        return self._fitted.history.to_dict()
+        return {name: own.copy() for name, own in self._fitted.state.history.items()}
 
     @property
     def n_iter_(self) -> int:
-        return len(self._fitted.history)
+        return n_epochs(self._fitted.state.history)
 
     @property
     def best_epoch_(self) -> int | None:
-        return self._fitted.best_epoch
+        return self._fitted.state.best_epoch
 
     @property
     def n_features_in_(self) -> int:
@@ -274,79 +326,49 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
         tags.input_tags.allow_nan = self.encoding is not None
         return tags
 
-    def _take_in(
-        self,
-        recipe: Recipe,
-        X: Any,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None,
-        groups: ArrayLike | None,
-    ) -> Intake:
-        labels, X = Labels.read(y, sample_weight), as_frame_or_matrix(X)
-        labels.check_length(np.shape(X)[0])
-        is_as_given = True
-        if expanded := expand_counts(X, labels):
-            is_as_given = np.array_equal(expanded.rows, np.arange(len(labels)))
-            X, groups = take(X, expanded.rows), take(groups, expanded.rows)
-            labels = expanded.labels
+    def _read_training_data(
+        self, config: Config, X: FrameOrMatrix, labels: Labels, groups: ArrayLike | None
+    ) -> TrainingData:
         check_classes(labels.classes[labels.totals > 0], "y")
-        table = self._read_first(X, recipe)
-        return Intake.of(table, labels, groups, self.monotonic_cst, is_as_given)
+        return TrainingData.from_table(self._read_first(config, X), labels, groups)
 
-    def _train(
-        self,
-        recipe: Recipe,
-        intake: Intake,
-        X_val: object = None,
-        y_val: ArrayLike | None = None,
-        sample_weight_val: ArrayLike | None = None,
-    ) -> Validation | None:
-        """Train and keep new networks, and return what they were validated on."""
-        seed = self._draw_seed()
-        rng = np.random.default_rng(seed)
-        examples = intake.encode(recipe, rng)
-        own = _read_validation(examples, X_val, y_val, sample_weight_val)
-        start = untrained(recipe, examples, seed, rng)
-        validation = Validation.of(examples, intake.kinship, own, recipe, rng)
-        trained = train(recipe, start, examples, intake.kinship, validation, rng)
-        self._result = trained.surveying(examples)
-        return validation
-
-    def _draw_seed(self) -> int:
-        return int(check_random_state(self.random_state).randint(2**31 - 1))
-
-    def _read_first(self, X: FrameOrMatrix, recipe: Recipe) -> Table:
-        declared = self.categorical_features
+    def _read_first(self, config: Config, X: FrameOrMatrix) -> Table:
+        """Infer the kind of each column, and read X."""
         return Table.from_training_data(
-            X, raw=recipe.raw, categorical_features=declared
+            X, raw=config.raw, categorical_features=self.categorical_features
         )
 
     def _read(self, X: Any) -> Table:
         """Check X against the training columns, and read it as they were read."""
         return self._fitted.model.schema.transform(X, self)
 
+    def _with_constraints(self, config: Config, data: TrainingData) -> Config:
+        """Add the one option that can be checked only against X."""
+        schema, n_classes = data.table.schema, len(data.labels.classes)
+        signs = check_constraints(self.monotonic_cst, schema, n_classes)
+        return replace(config, monotonic_cst=signs)
 
-def _read_validation(
-    training: Examples, X: Any, y: ArrayLike | None, weights: ArrayLike | None
-) -> Examples | None:
+
+def _check_rows(
+    X: Any, y: ArrayLike, sample_weight: ArrayLike | None
+) -> tuple[Labels, FrameOrMatrix]:
+    labels, X = Labels.read(y, sample_weight), as_frame_or_matrix(X)
+    labels.check_length(np.shape(X)[0])
+    return labels, X
+
+
+def _read_validation_data(
+    training: TrainingData, X: Any, y: ArrayLike | None, weights: ArrayLike | None
+) -> TrainingData | None:
     """Read the user's validation rows, if any, as the training rows were read."""
     if X is None and y is None and weights is None:
         return None
     if X is None or y is None:
         raise ValueError("A validation set needs both X_val and y_val.")
-    schema, encoder = training.schema, training.encoder
     try:
         labels = Labels.read(y, weights, training.labels.classes)
-        table = schema.transform(X)
+        table = training.table.schema.transform(X)
         labels.check_length(len(table))
-        return Examples(schema, labels, encoder, encoder.values(table))
     except ValueError as error:
         raise ValueError(f"In X_val, y_val or their weights: {error}") from error
-
-
-def _check_first_chunk(recipe: Recipe, labels: Labels) -> None:
-    if not recipe.raw and (n_rows := labels.sizes.sum()) < MIN_FIRST_ROWS:
-        raise ValueError(
-            f"The first chunk fixes the encoding, but has only {n_rows} rows. Pass at "
-            f"least {MIN_FIRST_ROWS}, better a thousand, or use encoding=None."
-        )
+    return TrainingData(table, labels)

@@ -46,24 +46,19 @@ def undo_focal(xp: Namespace, logits: Array, gamma: float, axis: int) -> Array:
     if gamma == 0:
         return logits
     if logits.shape[axis] == 1:
-        return undo_binary_focal(xp, logits, gamma)
+        return _undo_binary_focal(xp, logits, gamma)
     log_p = xp.minimum(logits - xp.logsumexp(logits, axis, keepdims=True), -1e-12)
     q = -xp.expm1(log_p)
     return log_p - gamma * xp.log(q) - xp.log1p(-gamma * xp.exp(log_p) * log_p / q)
 
 
-def undo_binary_focal(xp: Namespace, logits: Array, gamma: float) -> Array:
+def _undo_binary_focal(xp: Namespace, logits: Array, gamma: float) -> Array:
     """Do the same where two classes share each logit."""
     # Beyond 30 the map is a straight line, to within rounding.
-    near = xp.minimum(xp.maximum(logits, -30.0), 30.0)
+    near = xp.clip(logits, -30.0, 30.0)
     odds = xp.exp(near)
     ratio = (odds + gamma * xp.log1p(odds)) / (1 + gamma * odds * xp.log1p(1 / odds))
     return (gamma + 1) * logits - near + xp.log(ratio)
-
-
-def posterior_logits(xp: Namespace, logits: Array, gamma: float) -> Array:
-    """Undo the focal loss in logits of shape (members, outputs, rows), and average."""
-    return xp.sum(undo_focal(xp, logits, gamma, axis=1), 0) / logits.shape[0]
 
 
 def best_constant(shares: np.ndarray, gamma: float) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Names for the types of arrays and labels, and taking rows of the user's data."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -27,6 +27,14 @@ def take(data: Any, rows: np.ndarray | slice | None) -> Any:
     if data is None or rows is None:
         return data
     return _safe_indexing(*indexable(data), rows)
+
+
+def dense_columns(values: Matrix, columns: np.ndarray | Sequence[int]) -> np.ndarray:
+    """Return the columns at rising positions, dense and in double precision."""
+    if len(columns) < values.shape[1]:
+        values = values[:, np.asarray(columns, np.intp)]
+    cells = values if isinstance(values, np.ndarray) else values.toarray()
+    return np.asarray(cells, np.float64)
 
 
 def take_metadata(

@@ -1,12 +1,12 @@
 """The array operations in which the models' mathematics is written.
 
-A function that takes a `Namespace`, always called `xp`, runs on NumPy to predict, on
-Python's floats for one row, on TensorFlow to train, and on Keras or ONNX to export.
+A function that takes a `Namespace`, always called `xp` as in the array API standard,
+runs on NumPy to predict, on TensorFlow to train, and on Keras or ONNX to export.
 """
 
-import math
 from collections.abc import Callable
-from dataclasses import MISSING, dataclass, fields, replace
+from dataclasses import dataclass, fields
+from functools import cached_property
 from types import ModuleType
 from typing import TYPE_CHECKING, Self, TypeAlias
 
@@ -47,14 +47,45 @@ class Namespace:
     take: Operation
     transpose: Operation
     where: Operation
-    # The same as `Index.find`, of known keys and new ones, if there are hash tables.
-    find: Operation | None = None
+    # Where keys are in a sorted array. Unlike `searchsorted`, it may give any position
+    # up to the end for a key that is absent, and so may use a hash table.
+    locate: Operation
 
     @classmethod
     def from_module(cls, library: ModuleType, **own: Operation) -> Self:
         """Take each operation from `library` by its name, except those in `own`."""
-        names = (field.name for field in fields(cls) if field.default is MISSING)
+        own.setdefault("locate", own.get("searchsorted") or library.searchsorted)
+        names = (field.name for field in fields(cls))
         return cls(**{name: own.get(name) or getattr(library, name) for name in names})
+
+    def clip(self, values: Array, low: "Array | float", high: "Array | float") -> Array:
+        return self.minimum(self.maximum(values, low), high)
+
+
+@dataclass(frozen=True)
+class KeyIndex:
+    """Numbers the keys of several sorted arrays, one array's after another's.
+
+    Each array is followed by one more number, for any key that it lacks.
+    """
+
+    arrays: tuple[np.ndarray, ...]
+
+    def find(self, xp: Namespace, keys: Array) -> Array:
+        """Map keys of shape (arrays, rows), none of which is NaN, to their numbers."""
+        each = [xp.locate(known, keys[i]) for i, known in enumerate(self.arrays)]
+        found = xp.reshape(xp.concatenate(each, axis=0), (len(self.arrays), -1))
+        found = found + self._starts[:-1]
+        is_known = xp.abs(xp.take(self._keys, found) - keys) <= 0  # Keras has no ==
+        return xp.where(is_known, found, self._starts[1:] - 1)
+
+    @cached_property
+    def _keys(self) -> np.ndarray:
+        return np.concatenate([np.append(known, 0.0) for known in self.arrays])
+
+    @cached_property
+    def _starts(self) -> np.ndarray:
+        return np.cumsum([0, *(len(known) + 1 for known in self.arrays)])[:, None]
 
 
 def _relu(x: np.ndarray) -> np.ndarray:
@@ -77,26 +108,10 @@ NUMPY = Namespace.from_module(
     np,
     cast=np.asarray,
     constant=float,
+    locate=np.ndarray.searchsorted,
     logsumexp=_logsumexp,
     relu=_relu,
     reshape=np.ndarray.reshape,
     softplus=_softplus,
     take=np.ndarray.take,
-)
-
-# For the cells of one row, as Python floats. A row of results is a list.
-FLOATS = replace(
-    NUMPY,
-    abs=abs,
-    exp=math.exp,
-    floor=lambda x: x // 1,
-    isnan=math.isnan,
-    log=math.log,
-    log1p=math.log1p,
-    maximum=max,
-    minimum=min,
-    reshape=lambda x, shape: [x],
-    searchsorted=np.ndarray.searchsorted,
-    take=lambda values, at, axis=0: values[at].tolist(),
-    where=lambda condition, x, y: x if condition else y,
 )

@@ -1,5 +1,6 @@
 """Checks of options, weights and column names, with errors that name the cause."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -14,7 +15,7 @@ from sklearn.utils.validation import validate_data
 
 from skimbal._persistence.codec import saved_as
 
-MAX_FIT_GIB = 16
+MAX_FIT_GIB = 32
 
 
 def check_number(
@@ -76,9 +77,9 @@ def check_weights(weights: ArrayLike | None, n_rows: int) -> np.ndarray | None:
 
 def check_size(n_bytes: float, subject: str, remedy: str) -> None:
     """Refuse a fit that would need more than `MAX_FIT_GIB` beyond its input."""
-    if (needed := n_bytes / 2**30) > MAX_FIT_GIB:
+    if (needed := math.ceil(n_bytes / 2**30)) > MAX_FIT_GIB:
         raise MemoryError(
-            f"{subject} needs about {needed:,.0f} GiB, but the limit is {MAX_FIT_GIB} "
+            f"{subject} needs about {needed:,} GiB, but the limit is {MAX_FIT_GIB} "
             f"GiB. {remedy}"
         )
 

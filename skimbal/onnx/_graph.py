@@ -42,9 +42,10 @@ class Tensor(NDArrayOperatorsMixin):
             return self
         return self.graph.apply("Cast", self, to=element_type(dtype))
 
-    def __getitem__(self, key: tuple[slice, int | np.ndarray]) -> "Tensor":
-        """Take columns, as ``tensor[:, columns]``."""
-        return self.graph.apply("Gather", self, np.asarray(key[1], np.int64), axis=1)
+    def __getitem__(self, key: int | tuple[slice, int | np.ndarray]) -> "Tensor":
+        """Take a row, as ``tensor[row]``, or columns, as ``tensor[:, columns]``."""
+        axis, at = (1, key[1]) if isinstance(key, tuple) else (0, key)
+        return self.graph.apply("Gather", self, np.asarray(at, np.int64), axis=axis)
 
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *operands: object, **options: object

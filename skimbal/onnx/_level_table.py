@@ -12,7 +12,7 @@ from skimbal._columns.category import Category
 from skimbal._columns.cells import EXACT_INTEGERS
 from skimbal._columns.scalars import as_text, seconds
 from skimbal._columns.strict import StrictCategory
-from skimbal._encoding.index import Index
+from skimbal._utils.namespace import KeyIndex
 from skimbal.onnx._graph import Tensor
 from skimbal.onnx._look_ups import find, take
 from skimbal.onnx._operations import namespace
@@ -51,7 +51,9 @@ class LevelTable:
         column = column.astype(self.keys.dtype)
         if self.keys.dtype != np.float64:
             return take(codes, find(self.keys, column))
-        at = Index(self.keys).find(namespace(column.graph), column[:, 0])
+        at = KeyIndex((self.keys,)).find(namespace(column.graph), np.transpose(column))[
+            0
+        ]
         return np.where(np.isnan(column), column, take(codes[:, None], at))
 
     @classmethod

@@ -40,7 +40,7 @@ def namespace(graph: Graph) -> Namespace:
     return replace(
         NUMPY,
         cast=Tensor.astype,
-        find=find if graph.ml_opset >= 4 else None,  # which brought keys of float64
+        locate=find if graph.ml_opset >= 4 else searchsorted,  # 4 has float64 keys
         logsumexp=_logsumexp,
         relu=partial(graph.apply, "Relu"),
         reshape=np.reshape,

@@ -65,8 +65,8 @@ def _log_odds(classifier: BaseMLP | FisherDiscriminant, X: Columns) -> Tensor:
         rows = X.matrix(classifier.n_features_in_)
         return rows @ classifier.coef_.T + classifier.intercept_
     model = classifier._fitted.model
-    log_odds = model.log_odds(namespace(X.graph), X.read_by(model.schema))
-    # `Scorer` rounds too, so that the order of the sums does not show.
+    log_odds = model.log_odds(namespace(X.graph), X.read_by(model.schema), {})
+    # `Predictor` rounds too, so that the order of the sums does not show.
     return np.transpose(log_odds).astype(np.float32).astype(np.float64)
 
 

@@ -116,7 +116,7 @@ class Unwrapped:
     def _class_totals(self) -> np.ndarray:
         if isinstance(self.model, FisherDiscriminant):
             return self.model._fitted.statistics.weights
-        return self.model._fitted.tally.totals
+        return self.model._fitted.state.class_totals
 
 
 def _acting(steps: list[BaseEstimator]) -> tuple[BaseEstimator, ...]:

@@ -14,8 +14,8 @@ from sklearn import config_context
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from skimbal import FocalMLPClassifier
-from skimbal._mlp.serve.projection import Projection
-from skimbal._mlp.train import examples
+from skimbal._encoding import encoded_data
+from skimbal._encoding.product import FastProduct
 from skimbal._utils.namespace import NUMPY
 
 
@@ -129,9 +129,10 @@ def test_containers_give_one_model(rare, tmp_path, monkeypatch):
     expected = fit(X, y).decision_function(X)
     np.save(tmp_path / "X.npy", X)
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
-    monkeypatch.setattr(examples, "MAX_KEPT_VALUES", 0)
     for same in mapped, sparse.csc_array(X), pd.DataFrame(X), X.astype(object):
         assert_array_equal(fit(same, y).decision_function(same), expected)
+    monkeypatch.setattr(encoded_data, "MAX_CACHED_VALUES", 0)  # as for a large table
+    assert_allclose(fit(mapped, y).decision_function(X), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("encoding", ["auto", None])
@@ -201,22 +202,21 @@ def test_mostly_zero_columns_give_one_model_in_any_container(mixed):
     assert_allclose(model.to_keras()(X), model.predict_proba(X), atol=1e-5)
 
 
-def test_the_lookup_of_ramps_equals_the_product_with_all_features(mixed):
+def test_the_lookup_of_bins_equals_the_product_with_all_features(mixed):
     X, _, model = mixed
     X = np.r_[X, 3 * X - 4000 * (X > 1000), -X]
     encoder = model._fitted.model.encoder
     features = encoder.encode(X)
     kernel = np.random.default_rng(0).normal(size=(7, features.shape[1]))
-    projection = Projection.of(encoder, kernel)
-    assert len(projection.product.lookups.each[0].columns) == 2
-    product = projection.map(np.asarray, X)
-    assert_allclose(product, kernel @ features.T, atol=1e-5)
+    product = FastProduct.from_kernel(encoder, kernel)
+    assert len(product.lookups[0].columns) == 2
+    assert_allclose(product(X), kernel @ features.T, atol=1e-5)
 
 
 def test_the_fast_scorer_equals_the_forward_pass(mixed, table):
     for X, model in (mixed[0], mixed[2]), (table[0], table[3]):
         plain = model._fitted.model
-        expected = plain.log_odds(NUMPY, plain.schema.read(X).values)
+        expected = plain.log_odds(NUMPY, plain.schema.transform(X).values, {})
         assert_allclose(model.decision_function(X), expected[0], atol=1e-4)
 
 

@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from scipy.special import expit, logit, softmax
 
+from skimbal._mlp.config import class_weights
 from skimbal._mlp.losses import best_constant, focal_loss, undo_focal
-from skimbal._mlp.train.recipe import class_weights
 from skimbal._utils.namespace import NUMPY
 from skimbal._utils.tensorflow import TENSORFLOW, tf
 

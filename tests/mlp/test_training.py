@@ -1,5 +1,4 @@
 import random
-from functools import partial
 
 import numpy as np
 import pytest
@@ -17,14 +16,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skimbal import FocalMLPClassifier, WeightedMLPClassifier
-from skimbal._columns.schema import Table
-from skimbal._encoding.derived.derivation import Evidence
-from skimbal._encoding.learning import learn_encoder
-from skimbal._mlp.train.engine import Engine
-from skimbal._mlp.train.examples import Examples
-from skimbal._mlp.train.kinship import Kinship
-from skimbal._mlp.train.pilot import likeness
-from skimbal._mlp.train.schedule import budget
+from skimbal._mlp.engine import Engine
+from skimbal._mlp.sampling import sampled_epochs
 from skimbal._utils.labels import Labels
 
 
@@ -42,7 +35,9 @@ def ranking(model, X, y):
 
 def all_draws(schedule):
     epochs = list(schedule.epochs)
-    return np.hstack([e.rows for e in epochs]), np.hstack([e.factors for e in epochs])
+    return np.hstack([e.rows for e in epochs]), np.hstack(
+        [e.importance_weights for e in epochs]
+    )
 
 
 @pytest.fixture
@@ -50,9 +45,9 @@ def batches(monkeypatch):
     """The features and weights of every call that the engine is given."""
     seen, train = [], Engine.train
 
-    def spy(self, X, codes, weights):
-        seen.append((X.copy(), weights.copy(), self.ensemble().first_kernel))
-        return train(self, X, codes, weights)
+    def spy(self, rows, X, codes, weights):
+        seen.append((X.copy(), weights.copy(), self.ensemble().first_kernel, rows))
+        return train(self, rows, X, codes, weights)
 
     monkeypatch.setattr(Engine, "train", spy)
     return seen
@@ -103,44 +98,43 @@ def test_an_epoch_is_one_pass_over_the_rows_that_have_weight(batches):
 def test_sampled_epochs_are_weighted_back_to_the_data(counts, ranking, rtol):
     codes = np.repeat(np.arange(len(counts)), counts)
     labels = Labels(np.arange(len(counts)), codes)
-    schedule = budget(
+    schedule = sampled_epochs(
         labels.class_rows, labels.sizes, 256, ranking, np.random.default_rng(0)
     )
     rows, weights = all_draws(schedule)
     assert_allclose(np.bincount(rows, weights), len(rows) / len(codes), rtol=rtol)
 
 
-def test_common_rows_that_look_rare_are_all_trained_on():
+def test_hard_negatives_are_all_trained_on(batches):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(200_000, 3)), np.arange(200_000) < 100
     X[y, 0] += 4
-    table, labels = Table.from_training_data(X), Labels.read(y)
-    encoded = learn_encoder(Evidence(table, labels, None, None), labels, rng)
-    data = Examples(table.schema, labels, encoded.encoder, encoded.values)
-    schedule = budget(
-        labels.class_rows, labels.sizes, 256, partial(likeness, data, rng), rng
-    )
-    rows, weights = all_draws(schedule)
+    FocalMLPClassifier(early_stopping=False, random_state=0).fit(X, y)
+    rows = np.concatenate([call[3] for call in batches])
+    weights = np.concatenate([call[1][:, 0] for call in batches])
     assert len(np.unique(rows)) < len(X) / 4
     assert np.isin(np.flatnonzero(X[:, 0] > 3), rows).all()
     assert np.average(X[rows, 0], weights=weights) == pytest.approx(0, abs=0.03)
 
 
-def test_the_budget_grows_no_faster_than_the_rows():
+def test_the_epochs_grow_no_faster_than_the_rows():
     def per_row(n):
         labels = Labels.read(np.arange(n) < n // 10)
         return (
-            budget(labels.class_rows, labels.sizes, 256, None, None).rows_per_epoch / n
+            sampled_epochs(
+                labels.class_rows, labels.sizes, 256, None, None
+            ).rows_per_epoch
+            / n
         )
 
     assert (np.diff([per_row(10**k) for k in range(2, 8)]) < 0).all()
 
 
-def test_members_hold_out_stratified_folds_but_no_tiny_class():
+def test_members_hold_out_stratified_folds_but_no_tiny_class(batches):
     codes = np.repeat([0, 1, 2], [100, 10, 2])
-    table = Table.from_training_data(np.arange(112)[:, None])
-    kinship = Kinship.find(table, Labels.read(codes), None)
-    held = kinship.hold_out(5, 0.2, np.random.default_rng(0))
+    FocalMLPClassifier(max_epochs=1).fit(np.arange(112)[:, None], codes)
+    ((_, weights, _, rows),) = batches
+    held = weights[rows.argsort()] == 0
     assert_array_equal(held.sum(axis=1), codes < 2)
     assert_array_equal(held[codes == 1].sum(axis=0), 2)
 

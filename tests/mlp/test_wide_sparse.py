@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from skimbal import FocalMLPClassifier
-from skimbal._mlp.train import wide_kernel
+from skimbal._mlp import sparse_kernel
 
 SMALL = {"n_estimators": 2, "random_state": 0}
 
@@ -35,7 +35,7 @@ def auc(model, documents):
 def test_it_ranks_as_well_as_a_linear_model_and_is_repeatable(documents):
     X, y, X_new, _ = documents
     model, again = (FocalMLPClassifier(**SMALL).fit(X, y) for _ in range(2))
-    assert wide_kernel.n_wide_features(model._fitted.model.encoder, None) > 4900
+    assert sparse_kernel.n_sparse_features(model._fitted.model.encoder, None) > 4900
     linear = LogisticRegression().fit(X, y)
     assert auc(model, documents) > auc(linear, documents) - 0.02
     assert_array_equal(model.decision_function(X_new), again.decision_function(X_new))
@@ -58,7 +58,7 @@ def test_chunks_go_on_through_a_save_and_leave_earlier_models_intact(documents):
 def test_a_model_whose_optimiser_holds_every_column_keeps_it(documents, monkeypatch):
     X, y = documents[0][:600], documents[1][:600]
     with monkeypatch.context() as patch:
-        patch.setattr(wide_kernel, "MIN_WIDE_FEATURES", np.inf)
+        patch.setattr(sparse_kernel, "MIN_SPARSE_FEATURES", np.inf)
         old = FocalMLPClassifier(**SMALL).partial_fit(X, y, classes=[False, True])
         expected = pickle.loads(pickle.dumps(old)).partial_fit(X, y).predict_proba(X)
     assert_array_equal(old.partial_fit(X, y).predict_proba(X), expected)

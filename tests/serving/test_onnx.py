@@ -23,8 +23,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
 
 from skimbal import FisherDiscriminant, FocalMLPClassifier, ThresholdTuner
-from skimbal._encoding.derived.calendar import CalendarPart, Gap
-from skimbal._encoding.derived.levels import LevelStatistics
 from skimbal.onnx import to_onnx
 
 SMALL = {"hidden_layer_sizes": (8,), "n_estimators": 2, "max_epochs": 3}
@@ -118,10 +116,10 @@ def numeric(rare):
 
 
 def test_every_kind_of_column(network):
-    derivations = network._fitted.model.encoder.derivations
-    assert {type(d) for d in derivations} == {CalendarPart, Gap, LevelStatistics}
-    assert len({d.part for d in derivations if isinstance(d, CalendarPart)}) == 4
-    assert any(len(d.sources) == 2 for d in derivations if d.tallied)
+    dates, targets = network._fitted.model.encoder.extractors
+    assert len({part for _, part in dates.parts}) == 4
+    assert dates.differences
+    assert any(len(each.columns) == 2 for each in targets.statistics)
 
     X, _ = table(1, 1000)
     X.loc[:20, "label"] = X["label"].str.upper()
@@ -268,7 +266,7 @@ def test_skl2onnx_converts_a_network_with_statistics(opset):
     X = X[["member", "amount", "prix (€) / 1"]].to_numpy(np.float32)
     network = FocalMLPClassifier(categorical_features=[0], **SMALL)
     model = make_pipeline(SimpleImputer(), network).fit(X, np.digitize(risk, [5, 9]))
-    assert network._fitted.model.encoder.derivations
+    assert network._fitted.model.encoder.extractors
     graph = skl2onnx.to_onnx(
         model, X[:1], options={"zipmap": False}, target_opset=opset
     )

@@ -16,7 +16,7 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import make_pipeline
 
 from skimbal import FocalMLPClassifier, ThresholdTuner, WeightedMLPClassifier, compare
-from skimbal._mlp.train import epochs, member_scores, validation
+from skimbal._mlp import early_stopping, estimator, out_of_fold
 
 SMALL = {"hidden_layer_sizes": (8,), "max_epochs": 4, "learning_rate": 0.03}
 NETWORK = FocalMLPClassifier(random_state=0, **SMALL)
@@ -31,13 +31,14 @@ def draw(n_rows, seed=0):
 @pytest.fixture
 def runs(monkeypatch):
     """The validation of each training run."""
-    seen, run = [], epochs.Loop.run
+    seen, fit = [], estimator.fit
 
-    def recording(loop, *args):
-        seen.append(loop.validation)
-        return run(loop, *args)
+    def recording(*args):
+        result = fit(*args)
+        seen.append(result.validation)
+        return result
 
-    monkeypatch.setattr(epochs.Loop, "run", recording)
+    monkeypatch.setattr(estimator, "fit", recording)
     return seen
 
 
@@ -52,7 +53,7 @@ def test_one_fit_gives_the_plain_network_and_scores_each_row_once(runs):
     assert pickle.dumps(tuner.estimator_) == pickle.dumps(clone(NETWORK).fit(X, y))
     assert_array_equal(np.sort(held_out(tuner).rows), np.arange(1003))
     for member, fold in enumerate(held_out(tuner).folds()):
-        assert runs[0].held[fold.rows, member].all()
+        assert runs[0].held_out[fold.rows, member].all()
     assert tuner.fold_thresholds_.shape == (5,)
     assert f"On 1,003 held-out rows, {y.sum()} of them" in tuner.summary()
     assert "One member" in tuner.summary()
@@ -91,7 +92,7 @@ def test_tuning_does_no_harm_where_the_classes_are_separable():
     assert recall > 0.86
 
 
-def test_statistics_of_ids_leak_no_labels():
+def test_target_encodings_leak_no_labels():
     rng = np.random.default_rng(0)
     ids = rng.integers(1500, size=12_000)
     y = rng.random(12_000) < expit(rng.normal(-2.5, 1.5, 1500))[ids]
@@ -131,17 +132,17 @@ def test_costs_and_a_scorers_metadata_stay_with_their_rows(runs):
 
 
 @pytest.mark.parametrize("n_members", [5, 10])
-def test_weights_count_and_groups_and_copies_stay_together(n_members):
+def test_weights_count_and_groups_and_duplicates_stay_together(n_members):
     X, y = draw(1000)
     X[1::2], y[1::2], groups = X[::2], y[::2], np.arange(1000) // 6
     weights = np.random.default_rng(0).choice([0, 0.5, 3], 1000)
     network = clone(NETWORK).set_params(n_estimators=n_members)
-    for given, bundle in (groups, groups), (None, np.arange(1000) // 2):
+    for given, ids in (groups, groups), (None, np.arange(1000) // 2):
         tuner = ThresholdTuner(network).fit(X, y, weights, groups=given)
         assert_allclose(tuner.curve_["tp"][-1], weights @ y)
         assert_allclose(tuner.curve_["fp"][-1], weights @ (1 - y))
-        by_fold = [set(bundle[fold.rows]) for fold in held_out(tuner).folds()]
-        assert sum(map(len, by_fold)) == len(set(bundle[weights > 0]))
+        by_fold = [set(ids[fold.rows]) for fold in held_out(tuner).folds()]
+        assert sum(map(len, by_fold)) == len(set(ids[weights > 0]))
         assert np.isfinite(tuner.fold_thresholds_).all()
         assert "Rows come in" in tuner.summary()
 
@@ -167,17 +168,17 @@ def test_only_real_rows_tune_after_an_oversampler():
 
 
 def test_every_row_tunes_where_validation_takes_a_sample(monkeypatch):
-    monkeypatch.setattr(validation, "MAX_VALIDATION_ROWS", 300)
+    monkeypatch.setattr(early_stopping, "MAX_VALIDATION_ROWS", 300)
     X, y = draw(2000)
     curve = ThresholdTuner(NETWORK).fit(X, y).curve_
     assert (curve["tp"][-1], curve["fp"][-1]) == (y.sum(), 2000 - y.sum())
 
 
 def test_a_sample_of_very_many_rows_keeps_the_classes_shares(monkeypatch):
-    monkeypatch.setattr(member_scores, "MAX_SCORED_ROWS", 500)
+    monkeypatch.setattr(out_of_fold, "MAX_SCORED_ROWS", 500)
     X, y = draw(2000)
     for least, share in (10, 0.25), (100, 100 / y.sum()):
-        monkeypatch.setattr(member_scores, "MIN_SAMPLED_EVIDENCE", least)
+        monkeypatch.setattr(out_of_fold, "MIN_SAMPLED_GROUPS", least)
         curve = ThresholdTuner(NETWORK).fit(X, y).curve_
         counts = curve["fp"][-1], curve["tp"][-1]
         assert_allclose(counts, share * np.bincount(y), atol=0.5)

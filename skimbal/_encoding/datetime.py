@@ -1,0 +1,155 @@
+"""Features of dates: calendar parts, differences between dates, and trends.
+
+Dates are seconds since 1970. New rows lie beyond the training dates, so noise that was
+fitted to the last weeks would be carried to all of them. A trend or a calendar part is
+therefore used only if a test finds that the labels vary along it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from typing import Self
+
+import numpy as np
+from scipy.stats import chi2
+
+from skimbal._encoding.base import DerivedColumn, Extractor, Texts
+from skimbal._encoding.selection import Residuals, quantile_bins
+from skimbal._encoding.training_data import N_FOLDS, TimeFolds, TrainingData
+from skimbal._persistence.codec import saved_as
+from skimbal._utils.namespace import NUMPY, Array, Namespace
+
+HOUR, DAY = 3600, 86_400
+# The length of each part's cycle, in seconds.
+CYCLES = {"hour": DAY, "weekday": 7 * DAY, "day of month": 30 * DAY, "month": 365 * DAY}
+MAX_PART_P_VALUE, MAX_TREND_P_VALUE = 0.02, 0.005
+MAX_DIFFERENCES = 15
+MAX_INTERACTING_COLUMNS = 32
+
+_MONTHS = np.arange("1900-01", "2200-01", dtype="datetime64[M]")
+_MONTH_STARTS = _MONTHS.astype("datetime64[D]").astype(np.float64)  # in days
+_MONTH_NUMBERS = np.arange(len(_MONTHS)) % 12 + 1.0
+
+
+@saved_as("DateFeatures")
+@dataclass(frozen=True)
+class DateFeatures(Extractor):
+    """Calendar parts of some dates, and then the seconds from one date to another."""
+
+    parts: tuple[tuple[int, str], ...]  # a column, and one of the `CYCLES`
+    differences: tuple[tuple[int, int], ...]  # the columns of a start and of an end
+
+    @classmethod
+    def fit(cls, data: TrainingData, dates: Sequence[int], test: "PatternTest") -> Self:
+        """Choose the parts that the labels vary along, and the best differences."""
+        seconds = {j: data.column(j) for j in dates}
+        parts = tuple(
+            (j, part)
+            for j in dates
+            for part, cycle in CYCLES.items()
+            # A part whose cycle the rows hardly span is only the trend in disguise.
+            if np.nanmax(seconds[j]) - np.nanmin(seconds[j]) >= 1.5 * cycle
+            and test.p_value(calendar_part(NUMPY, seconds[j], part)) < MAX_PART_P_VALUE
+        )
+        differences = sorted(
+            combinations(dates, 2),
+            key=lambda pair: test.p_value(seconds[pair[1]] - seconds[pair[0]]),
+        )
+        return cls(parts, tuple(differences[:MAX_DIFFERENCES]))
+
+    @cached_property
+    def outputs(self) -> list[DerivedColumn]:
+        return [DerivedColumn((j,), part) for j, part in self.parts] + [
+            DerivedColumn((start, end), f"time from {{{start}!r}} to {{{end}!r}}")
+            for start, end in self.differences
+        ]
+
+    def transform(self, xp: Namespace, cells: Array, texts: Texts) -> Array:
+        seconds = {j: cells[:, place] for place, j in enumerate(self.columns.tolist())}
+        derived = [calendar_part(xp, seconds[j], part) for j, part in self.parts]
+        derived += [seconds[end] - seconds[start] for start, end in self.differences]
+        return xp.concatenate([xp.reshape(each, (-1, 1)) for each in derived], axis=1)
+
+
+def calendar_part(xp: Namespace, seconds: Array, part: str) -> Array:
+    """Compute one of the `CYCLES`, in arithmetic that Keras and ONNX have too."""
+    days = xp.floor(seconds / DAY)
+    if part == "hour":
+        return xp.floor((seconds - days * DAY) / HOUR)
+    if part == "weekday":
+        since_monday = days + 3  # 1970 began on a Thursday
+        return since_monday - 7 * xp.floor(since_monday / 7)
+    month = xp.searchsorted(_MONTH_STARTS[1:], days + 0.5)
+    if part == "month":
+        return xp.take(_MONTH_NUMBERS, month) + 0 * days  # NaN stays NaN
+    return days - xp.take(_MONTH_STARTS, month) + 1
+
+
+def choose_time_folds(data: TrainingData, dates: Sequence[int]) -> TimeFolds | None:
+    """Cut the latest of the full columns of dates, which is likely the event's own."""
+    candidates = []
+    for j in dates:
+        times = data.column(j)
+        ends = np.nanquantile(times, np.arange(1, N_FOLDS + 1) / N_FOLDS)
+        if np.isnan(times).mean() < 0.1 and len(np.unique(ends)) > N_FOLDS / 2:
+            candidates.append(TimeFolds(j, ends))
+    return max(candidates, key=lambda folds: folds.ends.mean(), default=None)
+
+
+@dataclass(frozen=True)
+class PatternTest:
+    """Tests whether the labels vary along some values, or other columns' effects do."""
+
+    of_labels: list[Residuals]  # for each target class
+    of_interactions: list[Residuals]  # for each other column
+
+    @classmethod
+    def from_data(cls, data: TrainingData, others: Sequence[int]) -> Self:
+        """Prepare to test the labels, and interactions with the columns `others`."""
+        targets, of_interactions = data.seen_targets, []
+        for column in others[:MAX_INTERACTING_COLUMNS] if targets else ():
+            is_high = quantile_bins(data.column(column), 2) > 0
+            own = Residuals.from_bins(data, targets[0], is_high.astype(np.intp))
+            sides = is_high - is_high.mean()
+            of_interactions.append(
+                Residuals(own.values * sides, own.variances * sides**2)
+            )
+        return cls([Residuals.from_bins(data, k) for k in targets], of_interactions)
+
+    def p_value(self, values: np.ndarray) -> float:
+        """Return about how often labels at random would vary as much along `values`.
+
+        With no rows of a target class there is no telling, and the answer is zero.
+        """
+        if not self.of_labels:
+            return 0
+        is_present = ~np.isnan(values)
+        binnings = [quantile_bins(values, n_bins) for n_bins in (2, 8, 32)]
+
+        def bonferroni(tests: list[Residuals], binnings: list[np.ndarray]) -> float:
+            p_values = (
+                _chi_squared(own, bins, is_present)
+                for own in tests
+                for bins in binnings
+            )
+            return min(p_values, default=np.inf) * max(len(tests), 1)
+
+        # An interaction is the rarer find, and needs a smaller p-value.
+        return min(
+            bonferroni(self.of_labels, binnings),
+            50 * bonferroni(self.of_interactions, binnings[:2]),
+        )
+
+    def finds_trend(self, times: np.ndarray) -> bool:
+        return self.p_value(times) <= MAX_TREND_P_VALUE
+
+
+def _chi_squared(residuals: Residuals, bins: np.ndarray, present: np.ndarray) -> float:
+    """Return the p-value of the differences between the bins of the present values."""
+    sums = np.bincount(bins, residuals.values * present)
+    variances = np.bincount(bins, residuals.variances * present)
+    sums -= variances * sums.sum() / max(variances.sum(), 1e-12)
+    # With under one expected row of the class, a bin's sum is far from normal.
+    statistic = (sums * sums / np.maximum(variances, 1)).sum()
+    return chi2.sf(statistic, max(np.count_nonzero(variances) - 1, 1))

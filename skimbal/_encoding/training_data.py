@@ -1,0 +1,149 @@
+"""The training rows: a table, its labels and weights, and which rows are related."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skimbal._columns.schema import Table
+from skimbal._persistence.codec import saved_as
+from skimbal._utils.arrays import dense_columns
+from skimbal._utils.groups import (
+    Groups,
+    check_groups,
+    factorize,
+    find_duplicates,
+    hash_rows,
+    merge_groups,
+)
+from skimbal._utils.labels import Labels
+from skimbal._utils.oversampling import find_parents
+
+N_FOLDS = 10
+MAX_TARGETS = 8
+
+_UNRELATED = Groups(None)
+
+
+@saved_as("TimeFolds")
+@dataclass(frozen=True)
+class TimeFolds:
+    """Folds that are consecutive periods of a date column."""
+
+    column: int
+    ends: np.ndarray  # of each period, in seconds since 1970
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """Labelled rows. Any that an oversampler made come after the real ones."""
+
+    table: Table
+    labels: Labels
+    groups: Groups = _UNRELATED  # of the real rows: the user's, joined by duplicates
+    duplicates: Groups = _UNRELATED  # of the real rows
+    parents: np.ndarray | None = None  # the two real rows behind each synthetic one
+    time_folds: TimeFolds | None = None
+
+    @classmethod
+    def from_table(
+        cls, table: Table, labels: Labels, groups: ArrayLike | None = None
+    ) -> Self:
+        """Find the duplicates and the synthetic rows, and check the user's groups."""
+        # An oversampler in a pipeline appends rows, but does not extend `groups`.
+        n_grouped = len(labels) if groups is None else len(np.atleast_1d(groups))
+        parents = find_parents(table.values, labels, n_grouped)
+        values, real = table.values, labels
+        if parents is not None:
+            values, real = values[: -len(parents)], labels[: -len(parents)]
+
+        given = None
+        if groups is not None:
+            given = check_groups(groups, n_grouped)
+            given = given[: len(real)] if given.any() else None  # one cannot be split
+        duplicates = find_duplicates(values, real)
+        return cls(table, labels, merge_groups(duplicates, given), duplicates, parents)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def sample(self, rows: np.ndarray) -> Self:
+        """Keep some rows, which must be in order, without their texts."""
+        if len(rows) == len(self):
+            return self
+        return type(self)(
+            Table(self.table.schema, self.table.values[rows]),
+            self.labels[rows],
+            self._with_synthetic(self.groups)[rows],
+            self._with_synthetic(self.duplicates)[rows],
+            time_folds=self.time_folds,
+        )
+
+    def column(self, position: int) -> np.ndarray:
+        """Return one column of the table's values."""
+        return dense_columns(self.table.values, [position]).ravel()
+
+    @cached_property
+    def real_labels(self) -> Labels:
+        """The labels of the rows that no oversampler made."""
+        if self.parents is None:
+            return self.labels
+        return self.labels[: -len(self.parents)]
+
+    @cached_property
+    def targets(self) -> np.ndarray:
+        """The classes that supervised encodings predict: all but the commonest."""
+        return np.argsort(self.labels.sizes, stable=True)[:-1][:MAX_TARGETS]
+
+    @property
+    def seen_targets(self) -> list[int]:
+        """Those of them that have rows."""
+        return [k for k in self.targets.tolist() if self.labels.sizes[k]]
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """Each row's weight in those encodings: about one, shared among duplicates."""
+        weights = self.labels.row_weights / self.labels.row_weights.max()
+        weights = weights / weights[weights > 0].mean()
+        if (ids := self._with_synthetic(self.duplicates).ids) is None:
+            return weights
+        ids = factorize(ids * len(self.labels.classes) + self.labels.codes)
+        return weights / np.bincount(ids)[ids]
+
+    @cached_property
+    def folds(self) -> np.ndarray:
+        """Each row's fold for cross-fitting those encodings, which is its group's.
+
+        It follows from the row's date or else its hash, and not from a shuffle, so that
+        `partial_fit` puts a row that it meets again in the same fold. Folds by date
+        also make only those effects seem useful that last from one period to another.
+        """
+        ids = self._with_synthetic(self.groups).ids
+        _, first, ids = np.unique(
+            np.arange(len(self)) if ids is None else ids,
+            return_index=True,
+            return_inverse=True,
+        )
+        hashes = hash_rows(self.table.values)[first]
+        # Equal rows that are not one group are common rows, and go to all the folds.
+        order = np.argsort(hashes, stable=True)
+        ascending = hashes[order]
+        n_equal_before = np.empty(len(first), np.intp)
+        n_equal_before[order] = np.arange(len(first)) - ascending.searchsorted(
+            ascending
+        )
+        folds = ((hashes >> np.uint64(32)).astype(np.intp) + n_equal_before) % N_FOLDS
+        if self.time_folds is not None:
+            dates = self.column(self.time_folds.column)[first]
+            periods = self.time_folds.ends.searchsorted(dates)
+            folds = np.where(periods < N_FOLDS, periods, folds)
+        return folds[ids]
+
+    def _with_synthetic(self, groups: Groups) -> Groups:
+        """Extend groups of the real rows: a synthetic row joins its first parent."""
+        if self.parents is None:
+            return groups
+        origins = np.append(np.arange(len(self.real_labels)), self.parents[:, 0])
+        return Groups(origins) if groups.ids is None else groups[origins]

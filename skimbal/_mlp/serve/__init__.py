@@ -1,1 +1,0 @@
-"""Using a model: fast scoring, explanations and the export to Keras."""

@@ -1,1 +1,0 @@
-"""Making a model from a table. The engine alone needs TensorFlow."""
