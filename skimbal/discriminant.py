@@ -8,16 +8,13 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import validate_data
 
-from skimbal._fisher.kept import summarise
-from skimbal._fisher.options import Options
-from skimbal._fisher.products import AS_IT_IS, project
-from skimbal._fisher.solution import Discriminant, solve
-from skimbal._fisher.terms import explain_terms, term_importances
+from skimbal._fisher.products import WITHOUT_COPY, project
+from skimbal._fisher.solution import Config, Discriminant, fit_discriminant
 from skimbal._utils.arrays import Matrix
 from skimbal._utils.base import LogOddsClassifier
 from skimbal._utils.explanation import Explanation
 from skimbal._utils.labels import Labels, check_classes
-from skimbal._utils.validation import Header
+from skimbal._utils.validation import Header, check_choice, check_number
 
 
 class FisherDiscriminant(
@@ -83,6 +80,13 @@ class FisherDiscriminant(
     feature_names_in_ : ndarray of shape (n_features,)
         Column names seen in `fit`, if they were all strings.
 
+    Notes
+    -----
+    A fit holds a few square matrices, as wide as the smaller side of X. One that would
+    need more than 16 GiB raises a ``MemoryError`` before it starts. With the default
+    `within`, that limit is reached when both sides of X are over about 18,900. With
+    more columns than rows, three copies of X count toward it too.
+
     References
     ----------
     .. [1] R. A. Fisher (1936), "The use of multiple measurements in taxonomic
@@ -125,7 +129,7 @@ class FisherDiscriminant(
         y : array-like of shape (n_samples,)
             Labels of two or more classes.
         sample_weight : array-like of shape (n_samples,), default=None
-            Row weights. An integer weight acts as that many copies of the row.
+            Row weights. An integer weight is the same as repeating the row.
 
         Returns
         -------
@@ -160,7 +164,7 @@ class FisherDiscriminant(
         classes : array-like of shape (n_classes,), default=None
             All the labels that will occur. The first call requires it.
         sample_weight : array-like of shape (n_samples,), default=None
-            Row weights. An integer weight acts as that many copies of the row.
+            Row weights. An integer weight is the same as repeating the row.
 
         Returns
         -------
@@ -220,7 +224,7 @@ class FisherDiscriminant(
             - "data": a copy of X.
             - "feature_names": the columns' names, or "x0", "x1" and so on.
         """
-        return explain_terms(self._fitted, self._check_rows(X))
+        return self._fitted.explain(self._check_rows(X))
 
     def transform(self, X: Any) -> np.ndarray:
         """Project rows onto Fisher's directions.
@@ -249,7 +253,7 @@ class FisherDiscriminant(
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        return term_importances(self._fitted)
+        return self._fitted.feature_importances()
 
     @property
     def directions_(self) -> np.ndarray:
@@ -301,33 +305,36 @@ class FisherDiscriminant(
         return tags
 
     def _fit_first_rows(self, X: Any, labels: Labels) -> Discriminant:
-        rows = check_array(X, input_name="X", estimator=self, **AS_IT_IS)
+        rows = check_array(X, input_name="X", estimator=self, **WITHOUT_COPY)
         labels.check_length(rows.shape[0])
         header = Header.from_data(X)
-        options = self._check_options(labels, header)
-        statistics = summarise(rows, labels, options.pooled)
-        return solve(options, labels.classes, header, statistics)
+        return fit_discriminant(rows, labels, header, self._config(labels, header))
 
     def _fit_more_rows(self, X: Any, labels: Labels) -> Discriminant:
         rows = self._check_rows(X)
         labels.check_length(rows.shape[0])
         header, earlier = self._fitted.header, self._fitted.statistics
-        options = self._check_options(labels, header)
-        if earlier.is_pooled and not options.pooled:
+        config = self._config(labels, header)
+        if earlier.is_pooled and not config.pooled:
             raise ValueError(
                 "within='balanced' needs each class's own scatter, but the earlier "
                 "rows were pooled. Call fit to start again."
             )
-        return solve(options, labels.classes, header, earlier.plus(rows, labels))
+        return fit_discriminant(rows, labels, header, config, earlier)
 
-    def _check_options(self, labels: Labels, header: Header) -> Options:
-        return Options.check(
-            labels.classes,
-            header.n_columns,
-            within=self.within,
+    def _config(self, labels: Labels, header: Header) -> Config:
+        """Check the options against the shape of the data."""
+        check_choice("within", self.within, ["pooled", "balanced"])
+        check_number("shrinkage", self.shrinkage, "[0, 1]", also=["auto", None])
+        n_classes, n_features = len(labels.classes), header.n_columns
+        most = min(n_classes - 1, n_features)
+        name = f"With {n_classes} classes and {n_features} features, n_components"
+        check_number(name, self.n_components, f"[1, {most}]", integer=True, also=[None])
+        return Config(
+            pooled=self.within == "pooled",
             shrinkage=self.shrinkage,
-            priors=self.priors,
-            n_components=self.n_components,
+            priors=_check_priors(self.priors, labels.classes),
+            n_components=self.n_components or most,
         )
 
     def _check_rows(self, X: Any) -> Matrix:
@@ -337,4 +344,23 @@ class FisherDiscriminant(
             raise ValueError(
                 "FisherDiscriminant takes no records. Pass a data frame or an array."
             )
-        return validate_data(self, X, reset=False, **AS_IT_IS)
+        return validate_data(self, X, reset=False, **WITHOUT_COPY)
+
+
+def _check_priors(priors: ArrayLike | None, classes: np.ndarray) -> np.ndarray | None:
+    """Return one probability a class, or None for the observed shares."""
+    if priors is None:
+        return None
+    if isinstance(priors, str) and priors == "uniform":
+        return np.full(len(classes), 1 / len(classes))
+    values = np.asarray(priors)
+    if (
+        values.shape != classes.shape
+        or values.dtype.kind != "f"
+        or not (values.min() > 0 and abs(values.sum() - 1) < 1e-5)
+    ):
+        raise ValueError(
+            "priors must be None, 'uniform' or positive probabilities that sum to 1, "
+            f"one for each of the classes {classes.tolist()}; got {priors!r}."
+        )
+    return values.astype(np.float64)

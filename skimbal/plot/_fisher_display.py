@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skimbal._fisher.products import AS_IT_IS, project
+from skimbal._fisher.products import WITHOUT_COPY, project
 from skimbal._utils.labels import Labels
 from skimbal._utils.validation import check_number
 from skimbal.discriminant import FisherDiscriminant
@@ -176,7 +176,7 @@ class FisherDisplay:
             )
         check_is_fitted(estimator)
         check_number("max_points", max_points, "[1, inf)", integer=True)
-        X = validate_data(estimator, X, reset=False, **AS_IT_IS)
+        X = validate_data(estimator, X, reset=False, **WITHOUT_COPY)
         labels = Labels.read(y, classes=estimator.classes_)
         check_consistent_length(X, labels.codes)
 

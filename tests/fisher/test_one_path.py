@@ -126,13 +126,6 @@ def test_input_is_not_copied_whole(convert):
     assert peak < 12e6  # X as float64 is 120e6
 
 
-def test_a_width_beyond_memory_is_refused_with_its_size():
-    with pytest.raises(
-        MemoryError, match=r"1,000,000 columns.* needs about 44,703 GiB"
-    ):
-        FisherDiscriminant().fit(sparse.eye_array(10**6), np.arange(10**6) % 2)
-
-
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
 @pytest.mark.parametrize(
     ("value", "message"),

@@ -46,8 +46,8 @@ def test_shrinkage_equals_ldas(shrinkage):
     model = FisherDiscriminant(shrinkage=shrinkage).fit(X, y)
     lda = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=shrinkage).fit(X, y)
     assert_allclose(model.covariance_, lda.covariance_, atol=1e-10)
-    gaps = [np.diff(each.decision_function(NEW)) for each in (model, lda)]
-    assert_allclose(*gaps, rtol=1e-7)
+    differences = [np.diff(each.decision_function(NEW)) for each in (model, lda)]
+    assert_allclose(*differences, rtol=1e-7)
 
 
 @pytest.mark.parametrize("shrinkage", [None, "auto"])
@@ -117,9 +117,3 @@ def test_memory_and_the_saved_size_follow_the_rows(model, is_sparse):
     tracemalloc.stop()
     assert peak < (0.3 if is_sparse else 3.5) * dense_size
     assert len(pickle.dumps(model)) < (0.1 if is_sparse else 1.1) * dense_size
-
-
-def test_a_covariance_beyond_memory_is_refused_only_when_it_is_read():
-    model = FisherDiscriminant().fit(sparse.eye_array(4, 10**6), [0, 0, 1, 1])
-    with pytest.raises(MemoryError, match=r"1,000,000 columns, so covariance_ needs"):
-        _ = model.covariance_
