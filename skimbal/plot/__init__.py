@@ -1,11 +1,11 @@
 """Plots in scikit-learn's Display style. Drawing them needs matplotlib."""
 
-from skimbal.plot._distribution_display import ScoreDistributionDisplay
-from skimbal.plot._explanation_display import ExplanationDisplay
-from skimbal.plot._fisher_display import FisherDisplay
-from skimbal.plot._gains_display import GainsDisplay
-from skimbal.plot._threshold_display import ThresholdDisplay
-from skimbal.plot._training_display import TrainingDisplay
+from skimbal.plot._curves import GainsDisplay
+from skimbal.plot._distribution import ScoreDistributionDisplay
+from skimbal.plot._explanation import ExplanationDisplay
+from skimbal.plot._fisher import FisherDisplay
+from skimbal.plot._threshold import ThresholdDisplay
+from skimbal.plot._training import TrainingDisplay
 
 __all__ = [
     "ExplanationDisplay",

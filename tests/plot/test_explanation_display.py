@@ -107,6 +107,19 @@ def test_the_threshold_parts_the_flagged_rows_from_the_rest(method, flagged):
         assert is_beyond == (tuner.predict(X.iloc[[i]])[0] == flagged)
 
 
+def test_a_threshold_that_is_not_in_log_odds_is_not_marked():
+    def is_marked(model, rows):
+        return draw(model.fit(rows, y), rows[:1]).ax_.get_legend() is not None
+
+    tuner = ThresholdTuner(FisherDiscriminant(), cv=2)
+    assert is_marked(tuner, X)
+    nested = ThresholdTuner(tuner, response_method="decision_function", cv=2)
+    assert not is_marked(nested, X)
+    costs = [{"fp": 4, "fn": "amount"}]
+    search = GridSearchCV(tuner, {"costs": costs}, cv=2)
+    assert not is_marked(search, X.assign(amount=np.arange(600) % 90))
+
+
 def test_pos_label_turns_a_bare_model_round():
     model = FisherDiscriminant().fit(X, y)
     normal = draw(model, ROW, pos_label="normal")
@@ -235,8 +248,13 @@ def test_errors_name_the_cause():
     model = FisherDiscriminant().fit(X, y)
     with pytest.raises(TypeError, match="LogisticRegression has no explain"):
         draw(ThresholdTuner(LogisticRegression()).fit(X, y), X)
-    with pytest.raises(NotFittedError):
-        draw(make_pipeline(StandardScaler(), FisherDiscriminant()), X)
+    for unfitted in [
+        make_pipeline(StandardScaler(), FisherDiscriminant()),
+        ThresholdTuner(model),
+        GridSearchCV(model, {}),
+    ]:
+        with pytest.raises(NotFittedError):
+            draw(unfitted, X)
     with pytest.raises(ValueError, match="The tuner flags 'fraud'"):
         draw(ThresholdTuner(model).fit(X, y), X, pos_label="normal")
     with pytest.raises(ValueError, match="not among the classes"):

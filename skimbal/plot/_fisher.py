@@ -10,10 +10,11 @@ from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skimbal._fisher.products import WITHOUT_COPY, project
+from skimbal._fisher.solution import centroid_intercepts
 from skimbal._utils.labels import Labels
 from skimbal._utils.validation import check_number
 from skimbal.discriminant import FisherDiscriminant
-from skimbal.plot._drawing import GUIDE, axes_or_new, styled
+from skimbal.plot._drawing import GUIDE_LINE, axes_or_new, styled
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -119,9 +120,11 @@ class FisherDisplay:
         for code in np.unique(scores.argmax(axis=2))[:-1]:
             lead = scores[..., code] - np.delete(scores, code, axis=2).max(axis=2)
             self.boundaries_.append(
-                self.ax_.contour(*grid, lead, [0], colors=GUIDE["color"], linewidths=1)
+                self.ax_.contour(
+                    *grid, lead, [0], colors=GUIDE_LINE["color"], linewidths=1
+                )
             )
-        self.ax_.plot([], [], label="boundary", **styled({"ls": "-"}, **GUIDE))
+        self.ax_.plot([], [], label="boundary", **styled({"ls": "-"}, **GUIDE_LINE))
 
     def _draw_direction(self, direction: np.ndarray) -> None:
         limits = np.array([self.ax_.get_xlim(), self.ax_.get_ylim()])
@@ -229,7 +232,6 @@ def _fisher_plane(model: FisherDiscriminant) -> _Plane:
     basis = model.scalings_[:, :2]
     centroids = np.zeros((len(model.classes_), 2))
     centroids[:, : basis.shape[1]] = (model.means_ - model.xbar_) @ basis
-    with np.errstate(divide="ignore"):
-        intercept = np.log(model.priors_) - (centroids**2).sum(axis=1) / 2
+    intercept = centroid_intercepts(centroids, model.priors_)
     names = ["Fisher direction 1", "Fisher direction 2" if basis.shape[1] > 1 else ""]
     return _Plane(basis, model.xbar_, centroids, intercept, names)

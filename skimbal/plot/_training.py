@@ -1,4 +1,4 @@
-"""Training curves."""
+"""A network's learning curves."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self

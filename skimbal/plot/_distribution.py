@@ -10,13 +10,13 @@ from sklearn.base import BaseEstimator
 from skimbal._utils.arrays import Label
 from skimbal._utils.validation import check_number
 from skimbal.plot._drawing import (
-    GUIDE,
+    GUIDE_LINE,
+    ScoreAxis,
     axes_or_new,
     styled,
     threshold_label,
 )
-from skimbal.plot._inputs import Ranking
-from skimbal.plot._score_axis import ScoreAxis
+from skimbal.plot._scores import ScoredRows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -106,7 +106,7 @@ class ScoreDistributionDisplay:
             self.patches_.append(ax.stairs(heights, self.edges, **style))
         if self.threshold is not None:
             name = threshold_label(self.threshold, self.edges)
-            ax.axvline(self.threshold, label=name, **GUIDE)
+            ax.axvline(self.threshold, label=name, **GUIDE_LINE)
         if self._axis is not None:
             self._axis.apply(ax)
         ax.set_xlabel(self.score_name or "Score")
@@ -163,10 +163,10 @@ class ScoreDistributionDisplay:
         ScoreDistributionDisplay
             The display, already drawn.
         """
-        ranking = Ranking.of_estimator(
+        scored = ScoredRows.from_estimator(
             estimator, X, y, sample_weight, pos_label, response_method
         )
-        return cls._from_ranking(ranking, bins).plot(ax, **kwargs)
+        return cls._from_scores(scored, bins).plot(ax, **kwargs)
 
     @classmethod
     def from_predictions(
@@ -207,16 +207,19 @@ class ScoreDistributionDisplay:
         ScoreDistributionDisplay
             The display, already drawn.
         """
-        ranking = Ranking.of_logged_scores(
+        scored = ScoredRows.from_predictions(
             y_true, y_score, threshold, sample_weight, pos_label
         )
-        return cls._from_ranking(ranking, bins).plot(ax, **kwargs)
+        return cls._from_scores(scored, bins).plot(ax, **kwargs)
 
     @classmethod
-    def _from_ranking(cls, ranking: Ranking, bins: ArrayLike) -> Self:
-        curve, threshold = ranking.rows.curve, ranking.threshold
-        axis = ScoreAxis.of(curve, threshold) if np.ndim(bins) == 0 else None
-        edges = np.histogram_bin_edges([], bins) if axis is None else _even(bins, axis)
+    def _from_scores(cls, scored: ScoredRows, bins: ArrayLike) -> Self:
+        curve, threshold = scored.curve, scored.threshold
+        axis = ScoreAxis.from_curve(curve, threshold) if np.ndim(bins) == 0 else None
+        if axis is None:
+            edges = np.histogram_bin_edges([], bins)
+        else:
+            edges = _even_edges(bins, axis)
         scores = curve.threshold[1:].clip(edges[0], edges[-1])
         counts = [
             np.histogram(scores, edges, weights=np.diff(flagged))[0]
@@ -225,19 +228,19 @@ class ScoreDistributionDisplay:
         display = cls(
             np.array(counts),
             edges,
-            labels=ranking.labels,
+            labels=scored.labels,
             threshold=threshold,
-            score_name=ranking.score_name,
+            score_name=scored.score_name,
         )
         display._axis = axis
         return display
 
 
-def _even(n_bins: ArrayLike, axis: ScoreAxis) -> np.ndarray:
+def _even_edges(n_bins: ArrayLike, axis: ScoreAxis) -> np.ndarray:
     """Return the edges of bins that look equally wide on the axis."""
     check_number("bins", n_bins, "[1, inf)", integer=True)
     low, high = axis.forward([axis.low, axis.high]).tolist()
     # Scores that differ by no more than rounding leave no room for bins.
     margin = max(0.5, abs(low) / 1e6) if isclose(low, high, rel_tol=1e-12) else 0
-    places = np.histogram_bin_edges([], n_bins, (low - margin, high + margin))
-    return axis.inverse(places)
+    positions = np.histogram_bin_edges([], n_bins, (low - margin, high + margin))
+    return axis.inverse(positions)

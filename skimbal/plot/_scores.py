@@ -1,4 +1,8 @@
-"""From a fitted classifier, or from logged scores, to what the Displays draw."""
+"""From a fitted classifier, a tuner or logged scores to what the Displays draw.
+
+This is the only module of the Displays that knows the tuner's private parts. The others
+import those that they need from here.
+"""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -7,22 +11,43 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_consistent_length, column_or_1d
+from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 from sklearn.utils.validation import check_is_fitted
 
+from skimbal._threshold.curve import Curve, spread
 from skimbal._threshold.held_out import HeldOut
+from skimbal._threshold.report.wording import amount, objective_name
 from skimbal._threshold.scores import finite_scores, model_scores, response_method_of
+from skimbal._threshold.search.limits import Limit
+from skimbal._threshold.search.objectives import ScorerInput
+from skimbal._threshold.search.thresholds import along_curve
 from skimbal._utils.arrays import Label
 from skimbal._utils.labels import Labels, positive_class
 from skimbal._utils.validation import check_number
 from skimbal.tuner import ThresholdTuner
 
+__all__ = [
+    "Curve",
+    "GoalSummary",
+    "Limit",
+    "ScoredRows",
+    "amount",
+    "held_out_curve",
+    "objective_values",
+    "spread",
+]
+
 
 @dataclass(frozen=True)
-class Ranking:
+class ScoredRows:
     """Scored rows of two classes, and a threshold to mark."""
 
     rows: HeldOut
     threshold: float | None
+
+    @property
+    def curve(self) -> Curve:
+        return self.rows.curve
 
     @property
     def labels(self) -> list[Label]:
@@ -35,7 +60,7 @@ class Ranking:
         return None if self.rows.costs is None else "Expected saving"
 
     @classmethod
-    def of_logged_scores(
+    def from_predictions(
         cls,
         y_true: ArrayLike,
         y_score: ArrayLike,
@@ -43,7 +68,7 @@ class Ranking:
         sample_weight: ArrayLike | None,
         pos_label: Label | None,
     ) -> Self:
-        """Check the arguments of `from_predictions`."""
+        """Check logged scores and their labels."""
         check_number("threshold", threshold, "[-inf, inf]", also=[None])
         labels = Labels.read(y_true, sample_weight)
         positive = _positive_of_two(labels, pos_label)
@@ -59,7 +84,7 @@ class Ranking:
         return cls(rows, threshold)
 
     @classmethod
-    def of_estimator(
+    def from_estimator(
         cls,
         estimator: BaseEstimator,
         X: Any,
@@ -87,13 +112,13 @@ class Ranking:
         return cls(HeldOut.whole(labels, scores, positive), None)
 
 
-def own_curve(
+def held_out_curve(
     tuner: ThresholdTuner,
     sample_weight: ArrayLike | None,
     pos_label: Label | None,
     response_method: str,
 ) -> dict[str, np.ndarray]:
-    """Return a tuner's held-out curve, which the options must leave as it is."""
+    """Return the curve that a tuner was tuned on. Refuse options that alter it."""
     _check_tuner(tuner, pos_label, response_method)
     if tuner._fitted.tuning.budget is not None:
         raise ValueError(
@@ -111,6 +136,34 @@ def own_curve(
             "weights that it was tuned with."
         )
     return curve
+
+
+def objective_values(
+    tuner: ThresholdTuner, X: Any, scored: ScoredRows
+) -> np.ndarray | None:
+    """Return the objective at each threshold, unless a scorer would need metadata."""
+    goal = tuner._fitted.goal
+    routing = get_routing_for_object(goal.scoring)
+    requests = routing.score.requests if isinstance(routing, MetadataRequest) else {}
+    if any(asked for name, asked in requests.items() if name != "sample_weight"):
+        return None
+    return along_curve(goal.objective(ScorerInput(X)), scored.rows, goal.flagged)
+
+
+@dataclass(frozen=True)
+class GoalSummary:
+    """What the Displays show of a tuner's goal."""
+
+    objective: str
+    limits: dict[str, float]  # by the names of the tuner's options
+    has_row_costs: bool  # if so, the threshold is on the expected saving
+
+    @classmethod
+    def from_tuner(cls, tuner: ThresholdTuner) -> Self:
+        """Read the goal as it was fitted, since the options may have been set since."""
+        goal = tuner._fitted.goal
+        limits = {limit.name: limit.value for limit in goal.limits.each}
+        return cls(objective_name(goal), limits, bool(goal.cost_columns))
 
 
 def _positive_of_two(labels: Labels, pos_label: Label | None) -> int:

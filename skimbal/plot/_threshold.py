@@ -1,37 +1,58 @@
-"""Precision, recall and the goal against the threshold."""
+"""Precision, recall and a tuner's goal against the threshold."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skimbal._columns.forms import FrameOrMatrix
-from skimbal._threshold.curve import Curve
-from skimbal._threshold.report.wording import objective_name
-from skimbal._threshold.search.limits import Limit
-from skimbal.plot._curve_display import CurveDisplay
+from skimbal.plot._curves import CurveDisplay
 from skimbal.plot._drawing import (
-    GUIDE,
+    GUIDE_LINE,
+    RED,
+    ScoreAxis,
     axes_or_new,
     named,
     styled,
     threshold_label,
+    visible_points,
 )
-from skimbal.plot._goal_marks import (
-    Steps,
-    curve_with_objective,
-    draw_limits,
-    draw_objective,
-)
-from skimbal.plot._inputs import Ranking
-from skimbal.plot._score_axis import ScoreAxis
+from skimbal.plot._scores import Curve, GoalSummary, Limit, amount
 from skimbal.tuner import ThresholdTuner
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
+    from matplotlib.transforms import Transform
 
 _RATES = ("precision", "recall")
+_ON_THE_RIGHT = "objective on the right axis"  # the id of such a line
+
+
+@dataclass(frozen=True)
+class _Steps:
+    """The points of a curve that are drawn, and their thresholds on the axis."""
+
+    points: np.ndarray
+    thresholds: np.ndarray
+
+    @classmethod
+    def from_curve(cls, curve: Curve, axis: ScoreAxis) -> Self:
+        """Go one step past each end of the axis, but not to the curve's first point.
+
+        That one flags nothing, and so has no precision.
+        """
+        clipped = curve.threshold.astype(np.float64).clip(axis.low, axis.high)
+        points = visible_points(curve, axis.forward(clipped))
+        thresholds = curve.threshold[points]
+        first = max(np.count_nonzero(thresholds >= axis.high) - 1, 1)
+        points = points[first : np.count_nonzero(thresholds > axis.low) + 1]
+        return cls(points, clipped[points])
+
+    def along(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the x and y of a line, given a value for each point of the curve."""
+        return self.thresholds, values[self.points]
 
 
 class ThresholdDisplay(CurveDisplay):
@@ -80,6 +101,8 @@ class ThresholdDisplay(CurveDisplay):
     array([0. , 0.5, 0.5, 1. , 1. , 1. ])
     """
 
+    _draws_objective = True
+
     def __init__(
         self,
         curve: Mapping[str, np.ndarray],
@@ -100,22 +123,15 @@ class ThresholdDisplay(CurveDisplay):
     def _from_tuner(
         cls, tuner: ThresholdTuner, curve: Mapping[str, np.ndarray]
     ) -> Self:
-        goal = tuner._fitted.goal
+        goal = GoalSummary.from_tuner(tuner)
         return cls(
             curve,
             threshold=float(tuner.threshold_),
             fold_thresholds=tuner.fold_thresholds_ if curve is tuner.curve_ else None,
-            objective=objective_name(goal) if "score" in curve else None,
-            limits={limit.name: limit.value for limit in goal.limits.each},
-            score_name="expected saving" if goal.cost_columns else None,
+            objective=goal.objective if "score" in curve else None,
+            limits=goal.limits,
+            score_name="expected saving" if goal.has_row_costs else None,
         )
-
-    @classmethod
-    def _from_tuner_on(
-        cls, tuner: ThresholdTuner, X: FrameOrMatrix, ranking: Ranking
-    ) -> Self:
-        curve = curve_with_objective(tuner._fitted.goal, X, ranking.rows)
-        return cls._from_tuner(tuner, curve)
 
     def plot(
         self, ax: "Axes | None" = None, *, name: str | None = None, **kwargs: object
@@ -139,9 +155,9 @@ class ThresholdDisplay(CurveDisplay):
         ax = axes_or_new(ax)
         self.ax_, self.figure_, self.lines_ = ax, ax.figure, []
         full = Curve.from_dict(self.curve)
-        axis = ScoreAxis.of(full, self.threshold, ax.get_xscale())
+        axis = ScoreAxis.from_curve(full, self.threshold, ax.get_xscale())
         axis.apply(ax)
-        steps = Steps.of(full, axis)
+        steps = _Steps.from_curve(full, axis)
         marker = "." if axis.low == axis.high else None
         for rate in _RATES:
             label = named(name, rate)
@@ -149,20 +165,19 @@ class ThresholdDisplay(CurveDisplay):
             self.lines_ += ax.plot(*steps.along(getattr(full, rate)), **style)
         self._draw_objective(steps, full, name)
         if self.threshold is not None:
-            self._mark(full, self.threshold, name)
+            self._mark_threshold(full, self.threshold, name)
         if self.fold_thresholds is not None:
             self._shade_folds(np.asarray(self.fold_thresholds), name)
-        limits = [Limit(*pair) for pair in (self.limits or {}).items()]
-        colours = dict(zip(_RATES, (x.get_color() for x in self.lines_), strict=True))
-        draw_limits(ax, steps, full, limits, colours, name)
+        if self.limits:
+            self._draw_limits(steps, full, self.limits, name)
 
         on = "" if self.score_name is None else f" on {self.score_name}"
         ax.set(xlabel=f"Threshold{on}", ylabel="Precision and recall")
         ax.set_ylim(-0.02, 1.02)
-        ax.legend(loc="best", bbox_to_anchor=self._wider_side(), fontsize="small")
+        ax.legend(loc="best", bbox_to_anchor=self._legend_box(), fontsize="small")
         return self
 
-    def _wider_side(self) -> tuple[float, float, float, float]:
+    def _legend_box(self) -> tuple[float, float, float, float]:
         """Return a box of the axes in which the legend leaves the threshold clear."""
         if self.threshold is None:
             return 0, 0, 1, 1
@@ -173,21 +188,22 @@ class ThresholdDisplay(CurveDisplay):
             return place, 0, 1 - place, 1
         return (0, 0, place, 1) if 0.6 < place < 1 else (0, 0, 1, 1)
 
-    def _draw_objective(self, steps: Steps, curve: Curve, name: str | None) -> None:
-        self.objective_line_ = None
+    def _draw_objective(self, steps: _Steps, curve: Curve, name: str | None) -> None:
+        """Stress the rate that is the objective, or give the objective its own line."""
+        self.objective_line_: Line2D | None = None
         if self.objective in _RATES:
             self.objective_line_ = line = self.lines_[_RATES.index(self.objective)]
             line.set_label(f"{line.get_label()} (objective)")
             line.set_linewidth(1.5 * line.get_linewidth())
         elif self.objective is not None:
             point = None if self.threshold is None else curve.point_of(self.threshold)
-            self.objective_line_ = draw_objective(
+            self.objective_line_ = _draw_objective_line(
                 self.ax_, steps, self.curve["score"], self.objective, point, name
             )
 
-    def _mark(self, curve: Curve, threshold: float, name: str | None) -> None:
+    def _mark_threshold(self, curve: Curve, threshold: float, name: str | None) -> None:
         label = named(name, threshold_label(threshold, curve.threshold[1:]))
-        self.ax_.axvline(threshold, label=label, **GUIDE)
+        self.ax_.axvline(threshold, label=label, **GUIDE_LINE)
         point = curve.point_of(threshold)
         rates = curve.precision[point], curve.recall[point]
         for line, rate in zip(self.lines_, rates, strict=True):
@@ -200,3 +216,78 @@ class ThresholdDisplay(CurveDisplay):
             label = named(name, f"range over {len(thresholds)} folds")
             span = thresholds.min(), thresholds.max()
             self.ax_.axvspan(*span, color="0.5", alpha=0.15, linewidth=0, label=label)
+
+    def _draw_limits(
+        self, steps: _Steps, curve: Curve, given: Mapping[str, float], name: str | None
+    ) -> None:
+        """Shade the thresholds that miss a limit, and draw a line at each minimum."""
+        limits = [Limit(*pair) for pair in given.items()]
+        for limit in limits:
+            if limit.is_floor:
+                color = self.lines_[_RATES.index(limit.rate)].get_color()
+                self.ax_.axhline(limit.value, color=color, linestyle=":")
+        x, met = steps.along(np.all([limit.met(curve) for limit in limits], axis=0))
+        self.ax_.fill_between(
+            x,
+            0,
+            ~met,
+            step="post",
+            transform=self.ax_.get_xaxis_transform(),
+            color=RED,
+            alpha=0.1,
+            linewidth=0,
+            label=named(name, "misses " + "\nor ".join(map(str, limits))),
+        )
+
+
+def _draw_objective_line(
+    ax: "Axes",
+    steps: _Steps,
+    scores: np.ndarray,
+    objective: str,
+    point: int | None,
+    name: str | None,
+) -> "Line2D":
+    """Draw an objective: on an axis of its own, unless it is a share like the rates."""
+    is_cost = objective == "cost"
+    title, values = ("cost a row", -scores) if is_cost else (objective, scores)
+    label = title if point is None else f"{title} {amount(values[point])}"
+    (line,) = ax.plot(
+        *steps.along(values),
+        drawstyle="steps-post",
+        linewidth=2.25,
+        label=named(name, label),
+    )
+    if is_cost or values.max() > 1 or values.min() < -1 or values.max() <= 0:
+        worst, best = _objective_range(scores, point)
+        low, high = (-best, -worst) if is_cost else (worst, best)
+        line.set(transform=_right_axis(ax, low, high, title), gid=_ON_THE_RIGHT)
+    return line
+
+
+def _objective_range(scores: np.ndarray, point: int | None) -> tuple[float, float]:
+    """Return a range from the best score to past that of flagging nothing or all.
+
+    The worse of those two is often so bad that it would flatten all the rest.
+    """
+    best = scores.max()
+    trivial = [score for score in scores[[0, -1]] if score < best]
+    worst = min(max(trivial, default=best), best if point is None else scores[point])
+    span = best - worst or abs(best) or 1
+    return max(worst - span / 4, scores.min() - span / 20), best + span / 10
+
+
+def _right_axis(ax: "Axes", low: float, high: float, title: str) -> "Transform":
+    """Return a transform that draws `low` at 0 and `high` at 1, and add its axis.
+
+    A second model shares the first one's. Twin axes would hide lines from the legend.
+    """
+    from matplotlib.transforms import Affine2D
+
+    for line in ax.lines:
+        if line.get_gid() == _ON_THE_RIGHT:
+            return line.get_transform()
+    span = high - low
+    functions = (lambda y: low + y * span), (lambda value: (value - low) / span)
+    ax.secondary_yaxis("right", functions).set_ylabel(title.capitalize())
+    return Affine2D().translate(0, -low).scale(1, 1 / span) + ax.transData

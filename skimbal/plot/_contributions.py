@@ -1,0 +1,304 @@
+"""From an estimator and rows to what `ExplanationDisplay` draws.
+
+`Explainer` finds the model inside an estimator, and has it explain the rows.
+`ClassContributions` is the part of the result that is about one class. The functions
+after it rank and format the cells that are shown beside the contributions.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from narwhals.stable.v2.dependencies import is_pandas_series
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.special import expit, logit
+from scipy.stats import rankdata
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from skimbal._columns.cells import EXACT_INTEGERS, Column, Distinct, is_gap
+from skimbal._columns.recognition import recognise
+from skimbal._mlp.estimator import BaseMLP
+from skimbal._utils.arrays import Label, Matrix
+from skimbal._utils.explanation import Explanation
+from skimbal._utils.labels import Labels, positive_class
+from skimbal._utils.unwrap import unwrap
+from skimbal.discriminant import FisherDiscriminant
+from skimbal.plot._scores import GoalSummary
+from skimbal.tuner import ThresholdTuner
+
+KEYS = ("values", "base_values", "data", "feature_names")
+MAX_CHARACTERS = 32
+
+
+@dataclass(frozen=True)
+class Explainer:
+    """A model that explains, the steps before it, and any tuners around them."""
+
+    model: BaseMLP | FisherDiscriminant
+    transformers: list[BaseEstimator]
+    tuners: list[ThresholdTuner]  # from the outermost, which decides
+
+    @classmethod
+    def from_estimator(cls, estimator: BaseEstimator) -> Self:
+        """Take a fitted estimator apart."""
+        steps = unwrap(estimator, fitted=True)
+        model = steps[-1].estimator if steps else estimator
+        check_is_fitted(model)
+        if not isinstance(model, BaseMLP | FisherDiscriminant):
+            raise TypeError(
+                f"{type(model).__name__} has no explain method of skimbal's. Pass a "
+                "network or a FisherDiscriminant, bare or inside a ThresholdTuner, a "
+                "pipeline or a search with refit."
+            )
+        transformers = [
+            step.estimator
+            for step in steps[:-1]
+            if hasattr(step.estimator, "transform") and not step.is_sampler
+        ]
+        tuners = [step.estimator for step in steps if step.is_tuner]
+        return cls(model, transformers, tuners)
+
+    def as_rows(self, X: ArrayLike) -> ArrayLike:
+        """Turn a bare dict, Series or vector into one row. Leave all else as it is."""
+        first_step = (*self.transformers, self.model)[0]
+        if isinstance(X, Mapping) and not sparse.issparse(X):
+            X = [X]
+        if not hasattr(
+            first_step, "n_features_in_"
+        ):  # a vectoriser: each item is a row
+            return X
+        if is_pandas_series(X):
+            return X.to_frame().T.infer_objects()
+        if isinstance(X, list) and X and isinstance(X[0], Mapping):
+            return X if isinstance(first_step, BaseMLP) else _frame_for(first_step, X)
+        return X[None] if isinstance(X, np.ndarray) and X.ndim == 1 else X
+
+    def explain(self, X: ArrayLike) -> Explanation:
+        """Explain the columns that reach the model, by the names the steps give."""
+        names = None
+        for step in self.transformers:
+            X, names = step.transform(X), _names_out(step, names)
+        explanation = self.model.explain(X)
+        if names is None or hasattr(self.model, "feature_names_in_"):
+            return explanation
+        return {**explanation, "feature_names": names.tolist()}
+
+    def class_to_explain(self, pos_label: Label | None) -> Label:
+        """Return the class that was asked for, else the flagged or the rare one."""
+        classes = self.model.classes_
+        if self.tuners and len(classes) == 2:
+            flagged = self.tuners[0].pos_label_
+            if pos_label not in (None, flagged):
+                raise ValueError(
+                    f"The tuner flags {flagged!r}; got pos_label={pos_label!r}. Leave "
+                    "it unset."
+                )
+            return flagged
+        if pos_label is not None:
+            return pos_label
+        seen = Labels(classes, np.arange(len(classes)), self._class_totals)
+        code = positive_class(seen, None)
+        return classes.tolist()[seen.totals.argmin() if code is None else code]
+
+    @property
+    def threshold(self) -> float | None:
+        """The log-odds of the flagged class from which the tuner flags a row."""
+        if not self.tuners or len(self.model.classes_) > 2:
+            return None
+        tuner, *inner_tuners = self.tuners
+        if GoalSummary.from_tuner(tuner).has_row_costs:
+            return None
+        if tuner.response_method_ == "predict_proba":
+            return float(logit(float(tuner.threshold_)))
+        # The margins of a tuner within the tuner are not log-odds.
+        return None if inner_tuners else float(tuner.threshold_)
+
+    @property
+    def is_categorical(self) -> list[bool] | None:
+        """For each column, whether the model reads it as a category."""
+        if isinstance(self.model, FisherDiscriminant):
+            return None
+        return [kind == "category" for kind in self.model.column_kinds_.values()]
+
+    @property
+    def _class_totals(self) -> np.ndarray:
+        if isinstance(self.model, FisherDiscriminant):
+            return self.model._fitted.statistics.weights
+        return self.model._fitted.tally.totals
+
+
+def _names_out(step: BaseEstimator, names: np.ndarray | None) -> np.ndarray | None:
+    """Return the names of a step's columns, unless it or a part of it gives none."""
+    with suppress(AttributeError):
+        return step.get_feature_names_out(getattr(step, "feature_names_in_", names))
+    return None
+
+
+def _frame_for(
+    first_step: BaseEstimator, records: list[Mapping[str, object]]
+) -> ArrayLike:
+    """Put records in a frame, for an estimator that takes none."""
+    if not hasattr(first_step, "feature_names_in_"):
+        raise ValueError(
+            f"Records are matched to columns by name, but {type(first_step).__name__} "
+            "was fitted without column names. Pass X in the form that it had in "
+            "training."
+        )
+    import pandas as pd
+
+    frame, names = pd.DataFrame(records), list(first_step.feature_names_in_)
+    if absent := [name for name in names if name not in frame]:
+        raise ValueError(f"The records of X lack the keys {absent}.")
+    return frame[names]
+
+
+@dataclass(frozen=True)
+class ClassContributions:
+    """What each cell adds to the score of one class."""
+
+    values: Matrix  # (n_rows, n_columns)
+    base: np.ndarray  # (n_rows,)
+    data: Matrix
+    names: list[str]
+    label: Label
+    are_log_odds: bool  # as with two classes
+
+    @classmethod
+    def from_explanation(
+        cls,
+        explanation: Explanation,
+        classes: ArrayLike | None,
+        pos_label: Label | None,
+    ) -> Self:
+        """Take the part of `explain`'s result that is about `pos_label`."""
+        if not (isinstance(explanation, Mapping) and explanation.keys() >= set(KEYS)):
+            raise ValueError(
+                f"explanation must be a dict with the keys {KEYS}, as model.explain(X) "
+                "returns. To start from a model, call from_estimator."
+            )
+        values, base = explanation["values"], np.asarray(explanation["base_values"])
+        n_classes = 2 if base.ndim == 1 else base.shape[1]
+        labels = (
+            list(range(n_classes)) if classes is None else np.array(classes).tolist()
+        )
+        if len(labels) != n_classes:
+            raise ValueError(
+                f"classes is {labels}, but the explanation is of {n_classes} classes. "
+                "Pass the model's classes_."
+            )
+        if pos_label is not None and pos_label not in labels:
+            raise ValueError(
+                f"pos_label={pos_label!r} is not among the classes {labels}. Pass one "
+                "of them, and with an explanation, classes=model.classes_ too."
+            )
+        code = n_classes - 1 if pos_label is None else labels.index(pos_label)
+        if n_classes > 2:
+            own, base = _select_class(values, code), base[:, code]
+        elif code == 0:
+            own, base = -_as_matrix(values), -base
+        else:
+            own = _as_matrix(values)
+        names = [
+            format_cell(name)
+            for name in np.asarray(explanation["feature_names"], object)
+        ]
+        data = _as_matrix(explanation["data"])
+        return cls(own, base, data, names, labels[code], are_log_odds=n_classes == 2)
+
+    def __len__(self) -> int:
+        return len(self.base)
+
+    @property
+    def score_name(self) -> str:
+        label = format_cell(self.label)
+        label = f'"{label}"' if isinstance(self.label, str) else f"class {label}"
+        return f"{'log-odds' if self.are_log_odds else 'score'} of {label}"
+
+    def format_score(self, score: float) -> str:
+        """Write a score and, if it has one of its own, its probability."""
+        probability = f" ({100 * expit(score):.3g}%)" if self.are_log_odds else ""
+        return f"{score:z.2f}{probability}"
+
+    @property
+    def importances(self) -> np.ndarray:
+        """The mean absolute contribution of each column."""
+        return np.asarray(abs(self.values).sum(axis=0)) / len(self)
+
+    def top_columns(self, max_columns: int) -> np.ndarray:
+        """Return the columns that matter most, in order, and none that adds nothing."""
+        importances = self.importances
+        order = np.argsort(-importances, kind="stable")[:max_columns]
+        return order[importances[order] > 0]
+
+    def values_at(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return _dense_block(self.values, rows, columns)
+
+    def cells_at(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return _dense_block(self.data, rows, columns)
+
+
+def cell_ranks(cells: np.ndarray, is_categorical: bool) -> np.ndarray:
+    """Place numbers and dates, however written, between 0 and 1. All else is NaN."""
+    with suppress(ValueError):  # too few cells may leave open how to read them
+        kind, numbers = recognise(Column("", list(cells)), is_categorical)
+        if kind.name in ("number", "date"):
+            ranks = rankdata(numbers, nan_policy="omit")
+            ranks -= np.nanmin(ranks)
+            return ranks / (np.nanmax(ranks) or np.nan)
+    return np.full(len(cells), np.nan)
+
+
+def top_cell(cells: np.ndarray, values: np.ndarray) -> str | None:
+    """Name the cell with the highest mean contribution, if that is positive.
+
+    The means are smoothed toward zero, so that a rare value does not win by luck.
+    """
+    codes = Distinct.of(list(cells)).rows + 1
+    means = np.bincount(codes, values) / (np.bincount(codes) + 2)
+    if means.max() <= 0:
+        return None
+    return format_cell(cells[np.argmax(codes == means.argmax())])
+
+
+def format_cell(cell: object) -> str:
+    """Write a cell or a name on one format_cell line."""
+    printable = (c if c.isprintable() else " " for c in _to_text(cell))
+    text = " ".join("".join(printable).split()) or '""'
+    if len(text) <= MAX_CHARACTERS:
+        return text
+    # The end is kept too, since long ids and names often differ only there.
+    return f"{text[: MAX_CHARACTERS - 11]}…{text[-10:]}"
+
+
+def _to_text(cell: object) -> str:
+    """Keep every digit of a whole number, round a fraction, and drop a midnight."""
+    if is_gap(cell):
+        return "missing"
+    if not isinstance(cell, float | np.floating):
+        return str(cell).removesuffix(" 00:00:00")
+    number = float(cell)
+    if abs(number) <= EXACT_INTEGERS and number.is_integer():
+        return str(int(number))
+    return f"{number:.2f}" if 100 <= abs(number) < EXACT_INTEGERS else f"{number:.4g}"
+
+
+def _as_matrix(values: ArrayLike) -> Matrix:
+    return sparse.csr_array(values) if sparse.issparse(values) else np.asarray(values)
+
+
+def _select_class(values: ArrayLike, code: int) -> Matrix:
+    if not isinstance(values, sparse.coo_array):
+        return np.asarray(values)[:, :, code]
+    rows, columns, codes = values.coords
+    own = codes == code
+    entries = values.data[own], (rows[own], columns[own])
+    return sparse.csr_array(entries, values.shape[:2])
+
+
+def _dense_block(matrix: Matrix, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    block = matrix[np.ix_(rows, columns)]
+    return block if isinstance(block, np.ndarray) else block.toarray()
