@@ -29,7 +29,7 @@ class FocalLoss(keras.losses.Loss):
     gamma : float, default=2.0
         Focusing power, at least zero. Zero gives cross-entropy.
     alpha : sequence of float, default=None
-        One weight for each class, in the order of the classes. None weighs all by one.
+        One weight for each class, in the order of the classes. By default all are 1.
     from_logits : bool, default=False
         Whether the outputs are logits, not probabilities. Logits always keep a gradient
         on a row whose wrong probability would be rounded to exactly zero or one.
@@ -71,7 +71,7 @@ class FocalLoss(keras.losses.Loss):
         """Return the weighted loss, to which rows of no weight add nothing."""
         losses = self.call(y_true, y_pred)
         reduce = _Reduction(self.name, self.reduction, self._working_dtype)
-        # NaN would survive a weight of zero, so it is weighed apart.
+        # NaN would survive a weight of zero, so the NaN rows are reduced separately.
         undefined = ops.isnan(losses)
         loss = reduce(ops.where(undefined, 0.0, losses), y_pred, sample_weight)
         counted = reduce(ops.cast(undefined, loss.dtype), y_pred, sample_weight)
@@ -82,10 +82,10 @@ class FocalLoss(keras.losses.Loss):
         dtype = self._working_dtype
         outputs = _with_class_axis(y_pred, dtype)
         if self.from_logits:
-            logits = _each_class(outputs, ops.zeros_like(outputs))
+            logits = _one_column_per_class(outputs, ops.zeros_like(outputs))
         else:
             logits = _logits(y_pred, outputs, max([1.0, *(self.alpha or [])]))
-        shares, in_range = _class_shares(ops.convert_to_tensor(y_true, dtype), outputs)
+        targets, in_range = _soft_targets(ops.convert_to_tensor(y_true, dtype), outputs)
         if self.alpha is not None:
             if logits.shape[-1] not in (len(self.alpha), None):
                 raise ValueError(
@@ -93,8 +93,8 @@ class FocalLoss(keras.losses.Loss):
                     f"{logits.shape[-1]} classes. Give one weight for each class."
                 )
             alpha = ops.convert_to_tensor(self.alpha, dtype)
-            shares *= ops.reshape(alpha, ops.shape(logits)[-1:])
-        losses = shares * margin_loss(_KERAS, _margins(logits), self.gamma)
+            targets *= ops.reshape(alpha, ops.shape(logits)[-1:])
+        losses = targets * margin_loss(_KERAS, _margins(logits), self.gamma)
         return ops.where(in_range, ops.sum(losses, axis=-1), np.nan)
 
     def get_config(self) -> dict[str, object]:
@@ -109,7 +109,7 @@ class FocalLoss(keras.losses.Loss):
 
 
 class _Reduction(keras.losses.Loss):
-    """Masks, weighs and reduces losses that are given in place of the targets."""
+    """Masks, weights and reduces losses that are given in place of the targets."""
 
     def call(self, y_true: Array, y_pred: Array) -> Array:
         return y_true
@@ -120,7 +120,7 @@ def _with_class_axis(outputs: Array, dtype: str) -> Array:
     return outputs[:, None] if ops.ndim(outputs) == 1 else outputs
 
 
-def _each_class(outputs: Array, first: Array) -> Array:
+def _one_column_per_class(outputs: Array, first: Array) -> Array:
     """Put `first` before a single output, which is that of the second class."""
     # The width may be unknown until the graph runs, so nothing here branches on it.
     is_single = 1 // ops.shape(outputs)[-1]
@@ -129,7 +129,7 @@ def _each_class(outputs: Array, first: Array) -> Array:
 
 def _logits(y_pred: Array, outputs: Array, largest_weight: float) -> Array:
     """Return a logit for each class, from probabilities."""
-    p = ops.maximum(_each_class(outputs, 1 - outputs), 1e-30)
+    p = ops.maximum(_one_column_per_class(outputs, 1 - outputs), 1e-30)
     logits = ops.log(p)
     if ops.is_tensor(y_pred) and ops.dtype(y_pred) == "float16":
         # The same values, with the slope of 1 / p held to what float16 can carry.
@@ -141,8 +141,9 @@ def _logits(y_pred: Array, outputs: Array, largest_weight: float) -> Array:
     if attached is None:
         return logits
     attached = _with_class_axis(attached, ops.dtype(outputs))
-    attached = _each_class(attached, ops.zeros_like(attached))
-    agree = ops.all(ops.abs(ops.softmax(attached) - p) < 0.01)  # several sigmoids don't
+    attached = _one_column_per_class(attached, ops.zeros_like(attached))
+    # The inputs of several sigmoids are not a softmax's logits, and won't agree.
+    agree = ops.all(ops.abs(ops.softmax(attached) - p) < 0.01)
     return ops.where(agree, attached, logits)
 
 
@@ -159,8 +160,8 @@ def _margins(logits: Array) -> Array:
     return logits - ops.where(is_top, below_top, ops.log(others))
 
 
-def _class_shares(y_true: Array, outputs: Array) -> tuple[Array, Array]:
-    """Return each row's share in each class, and whether its label is in range."""
+def _soft_targets(y_true: Array, outputs: Array) -> tuple[Array, Array]:
+    """Return one-hot or smoothed targets, and whether each row's label is in range."""
     if ops.ndim(y_true) != ops.ndim(outputs):
         y_true = ops.reshape(y_true, (*ops.shape(outputs)[:-1], 1))
     n_columns, n_outputs = y_true.shape[-1], outputs.shape[-1]
@@ -169,12 +170,14 @@ def _class_shares(y_true: Array, outputs: Array) -> tuple[Array, Array]:
             f"The targets have {n_columns} columns, but the model has "
             f"{n_outputs} outputs. Pass integer labels, or one column an output."
         )
-    n_classes = ops.shape(_each_class(outputs, outputs))[-1]
+    n_classes = ops.shape(_one_column_per_class(outputs, outputs))[-1]
     classes = ops.cast(ops.arange(n_classes), y_true.dtype)
     labels = y_true[..., :1]
     are_labels = ops.equal(ops.shape(y_true)[-1], 1)
     # One at the label's class. A smoothed label of 0.2 gives 0.8 and 0.2.
     distances = ops.abs(labels - classes)
-    shares = ops.where(are_labels, ops.where(distances < 1, 1 - distances, 0.0), y_true)
+    targets = ops.where(
+        are_labels, ops.where(distances < 1, 1 - distances, 0.0), y_true
+    )
     in_range = (labels >= 0) & (labels <= classes[-1])
-    return shares, ops.logical_or(in_range[..., 0], ops.logical_not(are_labels))
+    return targets, ops.logical_or(in_range[..., 0], ops.logical_not(are_labels))

@@ -1,4 +1,4 @@
-"""SciKeras's classifier, mended for today's scikit-learn.
+"""SciKeras's classifier, made to work with current scikit-learn.
 
 Importing this module imports SciKeras, which changes how Keras objects are pickled.
 """
@@ -33,8 +33,8 @@ class KerasClassifier(wrappers.KerasClassifier):
     It takes the options of ``scikeras.wrappers.KerasClassifier``, routed ones such as
     ``loss__gamma`` included. The model must output probabilities. Unlike the original:
 
-    - scikit-learn knows it for a classifier, so folds are stratified and probability
-      scorers, calibration and threshold tuning work.
+    - scikit-learn recognises it as a classifier, so folds are stratified, and
+      probability scorers, calibration and threshold tuning work.
     - It has a `decision_function`, and `predict_proba` of one row has two dimensions.
     - It has `feature_names_in_`, and refuses columns that were renamed or reordered.
     - Fitting leaves the caller's `sample_weight` unchanged.

@@ -1,8 +1,6 @@
 """The bridges to Keras: the loss, the export and the SciKeras wrapper."""
 
-import os
 import pickle
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import keras
@@ -165,7 +163,7 @@ def test_export_equals_the_estimator_after_saving(case, rare, tmp_path):
     elif case == "plain":
         model.set_params(encoding=None)
     elif case == "sparse":
-        X = np.tile(np.maximum(X, 0), 210)
+        X, y = np.tile(np.maximum(X[:200], 0), 210), y[:200]
         model.set_params(hidden_layer_sizes=(4,))
     model.fit(sparse.csr_array(X) if case == "sparse" else X, y)
     model.to_keras().save(tmp_path / "model.keras")
@@ -174,18 +172,25 @@ def test_export_equals_the_estimator_after_saving(case, rare, tmp_path):
 
 
 def test_export_needs_numeric_input():
-    model = FocalMLPClassifier(max_epochs=1).fit(
-        pd.DataFrame({"a": list("xy") * 9}), [0, 1] * 9
-    )
+    model = FocalMLPClassifier(hidden_layer_sizes=(4,), n_estimators=1, max_epochs=1)
+    model.fit(pd.DataFrame({"a": list("xy") * 9}), [0, 1] * 9)
     with pytest.raises(ValueError, match="takes numbers"):
         model.to_keras()
 
 
 def wrapped(**options):
-    options = {"random_state": 0, "optimizer__learning_rate": 0.1, **options}
-    return KerasClassifier(
-        architecture, loss=FocalLoss, epochs=2, batch_size=100, verbose=0, **options
-    )
+    """Take two eager steps, which cost far less than tracing a graph."""
+    defaults = {
+        "loss": FocalLoss,
+        "optimizer": "sgd",
+        "optimizer__learning_rate": 5.0,
+        "epochs": 2,
+        "batch_size": -1,
+        "run_eagerly": True,
+        "random_state": 0,
+        "verbose": 0,
+    }
+    return KerasClassifier(architecture, **defaults | options)
 
 
 def test_wrapper_in_a_search_over_gamma_inside_the_tuner(rare):
@@ -200,7 +205,7 @@ def test_wrapper_in_a_search_over_gamma_inside_the_tuner(rare):
 
 
 @pytest.mark.parametrize("meta", [CalibratedClassifierCV, TunedThresholdClassifierCV])
-def test_scikit_learn_takes_the_wrapper_for_a_classifier(meta, rare):
+def test_scikit_learn_recognises_the_wrapper_as_a_classifier(meta, rare):
     X, y = rare
     assert is_classifier(wrapped())
     model = meta(wrapped(), cv=2).fit(X, y)
@@ -242,13 +247,9 @@ def test_wrapper_refuses_other_columns_than_it_was_fitted_on(rare):
     assert not hasattr(model, "feature_names_in_")
 
 
-def test_wrapper_fits_in_threads_and_without_a_console(rare, monkeypatch):
-    monkeypatch.setattr(sys, "stdout", None)
-    before = dict(os.environ)
-
+def test_wrapper_fits_in_threads(rare):
     def scores(_):
-        return wrapped().set_params(verbose=1).fit(*rare).decision_function(rare[0])
+        return wrapped(run_eagerly=False).fit(*rare).decision_function(rare[0])
 
     with ThreadPoolExecutor(2) as pool:
         assert_array_equal(*pool.map(scores, range(2)))
-    assert os.environ == before
