@@ -67,9 +67,8 @@ class Explainer:
         first_step = (*self.transformers, self.model)[0]
         if isinstance(X, Mapping) and not sparse.issparse(X):
             X = [X]
-        if not hasattr(
-            first_step, "n_features_in_"
-        ):  # a vectoriser: each item is a row
+        # A vectoriser has no columns, and takes each item of X as a row.
+        if not hasattr(first_step, "n_features_in_"):
             return X
         if is_pandas_series(X):
             return X.to_frame().T.infer_objects()

@@ -290,3 +290,16 @@ def test_shap_draws_the_explanation(table, network, claims):
             ax = plot(part, show=False)
         texts = [*ax.figure.axes[0].get_yticklabels(), ax.xaxis.label]
         assert any("age" in text.get_text() for text in texts)
+
+
+def test_shap_draws_a_sparse_explanation_once_it_is_made_dense():
+    with warnings.catch_warnings(action="ignore"):
+        import shap
+
+    rows = sparse.csr_array(X.clip(lower=0).to_numpy())
+    model = FisherDiscriminant().fit(rows, y)
+    result = model.explain(rows[:20])
+    dense = {key: result[key].toarray() for key in ("values", "data")}
+    with warnings.catch_warnings(action="ignore"):
+        ax = shap.plots.bar(shap.Explanation(**result | dense), show=False)
+    assert ax.get_yticklabels()[0].get_text() == "x0"
