@@ -78,8 +78,7 @@ def only_row(X: object, names: list[str]) -> list[object] | None:
                 return [record[name] for name in names]
     elif is_pandas_dataframe(X):
         if len(X) == 1 and X.columns.tolist() == names:
-            row = X.iloc[0]  # far quicker among text, but it makes floats of integers
-            cells = (row if row.dtype == object else X.to_numpy(object)[0]).tolist()
+            cells = _first_row(X).tolist()
             return [float(c) if isinstance(c, np.floating) else c for c in cells]
     elif is_polars_dataframe(X) and len(X) == 1 and X.columns == names:
         return list(X.row(0))
@@ -103,6 +102,17 @@ def named_column(X: FrameOrMatrix, name: str, option: str) -> Column:
             f"name. Its columns are {list(frame.columns)}."
         )
     return Column(name, frame[name])
+
+
+def _first_row(frame: Any) -> Any:
+    """Return the first row of a pandas frame as objects, each of its column's type."""
+    # Indexing is far faster than `to_numpy` on columns of strings. But it casts the row
+    # to a common dtype, which rounds long integers, or raises if they are Arrow's or a
+    # date is out of range. So its result is used only if nothing had to be cast.
+    with suppress(ValueError):
+        if (row := frame.iloc[0]).dtype == object:
+            return row
+    return frame.to_numpy(object)[0]
 
 
 def _as_records(X: Sequence[Mapping[str, object]]) -> Records:

@@ -126,6 +126,38 @@ def test_records_are_read_as_their_frame(frame):
             read(records)
 
 
+FRAME_TYPES = {
+    "numpy": lambda frame: frame,
+    "nullable": lambda frame: frame.convert_dtypes(),
+    "arrow": lambda frame: frame.convert_dtypes(dtype_backend="pyarrow"),
+    "polars": pl.from_pandas,
+}
+LONG_IDS = 2**60 + np.arange(3)
+FAR_DAYS = np.array(["9999-01-01", "2024-01-01", "NaT"], "M8[us]")
+
+
+@pytest.mark.parametrize("convert", FRAME_TYPES.values(), ids=FRAME_TYPES)
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (LONG_IDS, [0.1, 0.2, np.nan]),
+        (LONG_IDS, LONG_IDS.astype(np.uint64)),
+        (LONG_IDS, ["a", "b", None]),
+        (np.int32([2**24 + 1, 2, 3]), np.float32([0.1, 0.2, 0.3])),
+        (FAR_DAYS, np.array([0, 10**9, 10**18], "M8[ns]")),
+    ],
+    ids=["floats", "unsigned", "strings", "single precision", "dates"],
+)
+def test_one_row_is_read_as_in_a_batch(convert, first, second):
+    """No common dtype can hold both columns exactly."""
+    X = convert(pd.DataFrame({"a": np.tile(first, 9), "b": list(second) * 9}))
+    table = Table.from_training_data(X)
+    assert len(set(table.values[:3, 0])) == 3
+    for i in range(3):
+        row = table.schema.transform(X[i : i + 1])
+        assert_array_equal(row.values, table.values[[i]])
+
+
 def test_records_need_no_library_of_frames():
     code = """import sys
 sys.modules.update(pandas=None, polars=None, pyarrow=None)
