@@ -2,6 +2,7 @@
 
 from skimbal import plot
 from skimbal._compare.run import compare
+from skimbal._persistence import legacy as _legacy  # noqa: F401 (registers records)
 from skimbal._threshold.logged import tune_threshold
 
 # Saved models name these three modules, so they can never move.

@@ -1,82 +1,78 @@
-"""How each column of X is read, and the table of numbers that results."""
+"""The fitted reader of a whole table, and the table of numbers that it returns.
+
+`Table.from_training_data` infers a kind for each column of X, gathers the kinds in a
+`Schema`, and reads X by it. `Schema.transform` reads later rows in the same way.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import inf
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from narwhals.stable.v2.dependencies import is_pandas_dataframe
+from narwhals.stable.v2.typing import IntoDataFrame
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from skimbal._columns.category import Category, Code
-from skimbal._columns.cells import Column, one_by_one
-from skimbal._columns.declared import Selection, declared_columns
-from skimbal._columns.finite import check_values
-from skimbal._columns.forms import (
+from skimbal._columns.base import Kind, Unused
+from skimbal._columns.categorical import Categorical, NumericCategorical
+from skimbal._columns.containers import (
+    Column,
     FrameOrMatrix,
+    Records,
     as_frame_or_matrix,
-    columns_of,
-    header_of,
+    infer_header,
+    iter_columns,
     only_row,
 )
-from skimbal._columns.kinds import Kind, Unused
-from skimbal._columns.number import Number
-from skimbal._columns.recognition import constant_columns, recognise
-from skimbal._columns.strict import StrictNumber
+from skimbal._columns.inference import (
+    ColumnSelection,
+    categorical_mask,
+    constant_columns,
+    infer_kind,
+)
+from skimbal._columns.numeric import Numeric, RawNumeric
 from skimbal._columns.text import Text
 from skimbal._persistence.codec import saved_as
 from skimbal._utils.arrays import Matrix
 from skimbal._utils.validation import Header
+
+# Raw values beyond this overflow the squared gradients in single precision.
+MAX_RAW = 1e15
 
 
 @dataclass(frozen=True)
 class Table:
     """X as a matrix of numbers, with NaN for a missing cell.
 
-    It is the user's own matrix, never to be written to, or a copy of their frame. Only
-    in a copy is an unused column zero.
+    `values` is the user's own matrix, never to be written to, or a copy of their frame.
+    Only in a copy is an unused column zero.
     """
 
     schema: "Schema"
     values: Matrix
-    texts: Mapping[int, np.ndarray] = field(default_factory=dict)  # by column
+    texts: Mapping[int, np.ndarray] = field(default_factory=dict)  # by text column
 
     @classmethod
     def from_training_data(
-        cls, X: Any, *, raw: bool = False, categorical_features: Selection = None
+        cls, X: Any, *, raw: bool = False, categorical_features: ColumnSelection = None
     ) -> "Table":
-        """Learn a schema from X, and read X by it. Raw columns must all be numbers."""
+        """Infer a schema from X, and read X by it. Raw columns must all be numbers."""
         X = as_frame_or_matrix(X)
-        header = header_of(X)
-        declared = declared_columns(categorical_features, header)
-        if raw and declared.any():
+        header = infer_header(X)
+        is_categorical = categorical_mask(categorical_features, header)
+        if raw and is_categorical.any():
             raise ValueError(
                 "categorical_features needs encoding='auto', since encoding=None uses "
                 "every value as it is."
             )
         if raw:
-            return Schema(header, None, raw).read(X)
+            return Schema.for_raw_values(header)._read(X)
         if isinstance(X, Matrix):
-            kinds: list[Kind] = (
-                [Code() if d else Number() for d in declared] if declared.any() else []
-            )
-            return Schema.of(header, kinds, constant_columns(X)).read(X)
-        columns, kinds, texts = columns_of(X, header), [], {}
-        values = np.empty((len(columns[0].source), len(columns)), order="F")
-        written = np.zeros(len(columns), bool)
-        for j, column in enumerate(one_by_one(columns)):
-            kind, values[:, j] = recognise(column, declared[j])
-            kinds.append(kind)
-            if kind.name in ("category", "unused") and column.array is None:
-                written[j] = any(isinstance(c, str) for c in column.distinct.values)
-            if isinstance(kind, Text):
-                texts[j] = kind.texts(column)
-        schema = Schema.of(header, kinds, np.array([k == Unused() for k in kinds]))
-        check_values(values, X, header, raw)
-        return cls(replace(schema, written=written), values, texts)
+            return _fit_matrix(X, header, is_categorical)
+        return _fit_frame(X, header, is_categorical)
 
     def __len__(self) -> int:
         return self.values.shape[0]
@@ -89,26 +85,49 @@ class Table:
 @saved_as("Schema")
 @dataclass(frozen=True)
 class Schema:
-    """The columns that a model was fitted on."""
+    """The columns that a model was fitted on, and how each is read.
+
+    A sparse matrix may have millions of columns, so their kinds are not listed if all
+    that are in use are plain numbers. `kind` answers in either case.
+    """
 
     header: Header
-    kinds: tuple[Kind, ...] | None  # None if every column in use is of the usual kind
+    kinds: tuple[Kind, ...] | None  # None if every column in use has `default_kind`
+    default_kind: Kind
     raw: bool  # whether the values are used as they are, with no encoding
-    usual: Kind = field(default_factory=StrictNumber)
-    unused: np.ndarray | None = None  # a mask, if any column is unused
-    written: np.ndarray | None = None  # marks categories and unused columns of text
+    unused: np.ndarray | None  # a mask, if any column is unused
+    # A mask of the categorical and unused columns of a frame that held strings, which
+    # an exported model must take as strings too.
+    had_strings: np.ndarray | None
 
     @classmethod
-    def of(cls, header: Header, kinds: Sequence[Kind], unused: np.ndarray) -> "Schema":
-        """Gather the kinds, but keep no list of them if they are all plain numbers."""
-        listed = None if set(kinds) <= {Number(), Unused()} else tuple(kinds)
-        return cls(header, listed, False, Number(), unused if unused.any() else None)
+    def from_kinds(
+        cls,
+        header: Header,
+        kinds: Sequence[Kind],
+        unused: np.ndarray,
+        had_strings: np.ndarray | None = None,
+    ) -> Self:
+        """Gather fitted kinds. An empty list stands for plain numbers throughout."""
+        return cls(
+            header=header,
+            kinds=None if set(kinds) <= {Numeric(), Unused()} else tuple(kinds),
+            default_kind=Numeric(),
+            raw=False,
+            unused=unused if unused.any() else None,
+            had_strings=had_strings,
+        )
+
+    @classmethod
+    def for_raw_values(cls, header: Header) -> Self:
+        """Return the schema of ``encoding=None``, which infers nothing."""
+        return cls(header, None, RawNumeric(), raw=True, unused=None, had_strings=None)
 
     def kind(self, column: int) -> Kind:
         """Return how the column at this position is read."""
         if self.unused is not None and self.unused[column]:
             return Unused()
-        return self.usual if self.kinds is None else self.kinds[column]
+        return self.default_kind if self.kinds is None else self.kinds[column]
 
     def column_kinds(self) -> dict[str | int, str]:
         """Return the name of each column's kind, by its own name or its position."""
@@ -121,19 +140,6 @@ class Schema:
         """Whether a matrix of floats, with dates in seconds, can stand for X."""
         return all(kind.takes_floats for kind in self.kinds or ())
 
-    def partial_fit(self, X: Any, estimator: BaseEstimator | None = None) -> "Schema":
-        """Return this schema, with the new levels of a later chunk appended."""
-        if not any(isinstance(kind, Category) for kind in self.kinds or ()):
-            return self
-        X = self._checked(X, estimator)
-        if isinstance(X, Matrix):
-            return self  # and `read` refuses it
-        columns = columns_of(X, self.header)
-        kinds = tuple(
-            self.kind(j).extended(c) for j, c in enumerate(one_by_one(columns))
-        )
-        return replace(self, kinds=kinds)
-
     def transform(self, X: Any, estimator: BaseEstimator | None = None) -> Table:
         """Check X against the training columns, and read it as they were read.
 
@@ -141,76 +147,149 @@ class Schema:
         """
         if self._names and (cells := only_row(X, self._names)) is not None:
             return self._read_row(cells, X)
-        return self.read(self._checked(X, estimator))
+        return self._read(self._validate(X, estimator))
 
-    def read(self, X: FrameOrMatrix) -> Table:
-        """Read rows whose number and names of columns have been checked."""
-        texts: dict[int, np.ndarray] = {}
+    def partial_fit(self, X: Any, estimator: BaseEstimator | None = None) -> "Schema":
+        """Return this schema, with the new categories of a later chunk appended."""
+        if not any(isinstance(kind, Categorical) for kind in self.kinds or ()):
+            return self
+        X = self._validate(X, estimator)
         if isinstance(X, Matrix):
-            self._check_matrix(X)
-            values = X
-        elif (
-            # pandas takes longer to hand over a column than a network to score a row.
-            self.kinds is None
-            and is_pandas_dataframe(X)
-            and all(dtype.kind in "biuf" for dtype in X.dtypes)
-        ):
-            values = X.to_numpy(np.float64, na_value=np.nan)
-            if self.unused is not None:
-                values = np.where(self.unused, 0.0, values)
+            return self  # and `transform` refuses it
+        columns = enumerate(iter_columns(X, self.header))
+        kinds = tuple(self.kind(j).partial_fit(column) for j, column in columns)
+        return replace(self, kinds=kinds)
+
+    def _validate(self, X: Any, estimator: BaseEstimator | None) -> FrameOrMatrix:
+        """Check the number and the names of the columns."""
+        if self.header.matches_array(X):
+            return X
+        X = as_frame_or_matrix(X)
+        if isinstance(X, list):
+            return X  # whose keys are checked as they are read
+        if estimator is None:
+            self.header.check(X)
         else:
-            values, texts = self._read_columns(columns_of(X, self.header))
-        check_values(values, X, self.header, self.raw)
+            validate_data(estimator, X, reset=False, skip_check_array=True)
+        return X
+
+    def _read(self, X: FrameOrMatrix) -> Table:
+        """Read rows that have been validated."""
+        if isinstance(X, Matrix):
+            table = self._read_matrix(X)
+        elif self.kinds is None and _is_numeric_pandas_frame(X):
+            table = self._read_numeric_frame(X)
+        else:
+            table = self._read_columns(X)
+        _check_finite(table, X)
+        return table
+
+    def _read_matrix(self, X: Matrix) -> Table:
+        if not self.takes_matrix:
+            raise ValueError(
+                "The model was fitted on a frame with text or category columns, so X "
+                f"must be a frame too, or a list of dicts; got {type(X).__name__}."
+            )
+        return Table(self, X)
+
+    def _read_numeric_frame(self, X: Any) -> Table:
+        """Read all columns at once, since pandas is slow to hand over each one."""
+        values = X.to_numpy(np.float64, na_value=np.nan)
+        if self.unused is not None:
+            values = np.where(self.unused, 0.0, values)
+        return Table(self, values)
+
+    def _read_columns(self, X: IntoDataFrame | Records) -> Table:
+        values, texts = np.empty((len(X), self.header.n_columns), order="F"), {}
+        for j, column in enumerate(iter_columns(X, self.header)):
+            kind = self.kind(j)
+            values[:, j] = kind.transform(column)
+            if isinstance(kind, Text):
+                texts[j] = kind.texts(column)
         return Table(self, values, texts)
+
+    def _read_row(self, cells: list[object], X: FrameOrMatrix) -> Table:
+        """Read one row cell by cell, which is several times faster than by columns."""
+        kinds, texts = self._all_kinds, {}
+        row = [kind.read_cell(cell) for kind, cell in zip(kinds, cells, strict=True)]
+        while None in row:  # a cell that its kind reads only as a column
+            j = row.index(None)
+            kind, column = kinds[j], Column(self._names[j], [cells[j]])
+            row[j] = kind.transform(column).item()
+            if isinstance(kind, Text):
+                texts[j] = kind.texts(column)
+        table = Table(self, np.array([row], np.float64), texts)
+        if self.raw or inf in row or -inf in row:
+            _check_finite(table, X)
+        return table
 
     @cached_property
     def _names(self) -> list[str]:
         return [] if self.header.names is None else self.header.names.tolist()
 
     @cached_property
-    def _each_kind(self) -> list[Kind]:
+    def _all_kinds(self) -> list[Kind]:
         return list(map(self.kind, range(self.header.n_columns)))
 
-    def _read_row(self, cells: list[object], X: FrameOrMatrix) -> Table:
-        """Read one row, and make a column only of a cell that is out of the usual."""
-        kinds, texts = self._each_kind, {}
-        row = [kind.read_cell(cell) for kind, cell in zip(kinds, cells, strict=True)]
-        while None in row:
-            j = row.index(None)
-            kind, column = kinds[j], Column(self._names[j], [cells[j]])
-            row[j] = kind.read(column).item()
-            if isinstance(kind, Text):
-                texts[j] = kind.texts(column)
-        values = np.array([row], np.float64)
-        if self.raw or inf in row or -inf in row:
-            check_values(values, X, self.header, self.raw)
-        return Table(self, values, texts)
 
-    def _checked(self, X: Any, estimator: BaseEstimator | None) -> FrameOrMatrix:
-        if not self.header.matches_array(X):
-            X = as_frame_or_matrix(X)
-            if isinstance(X, list):
-                return X
-            if estimator is None:
-                self.header.check(X)
-            else:
-                validate_data(estimator, X, reset=False, skip_check_array=True)
-        return X
+def _fit_matrix(X: Matrix, header: Header, is_categorical: np.ndarray) -> Table:
+    """Take every column for numeric, unless it is declared categorical or constant."""
+    kinds: list[Kind] = []
+    if is_categorical.any():
+        kinds = [NumericCategorical() if c else Numeric() for c in is_categorical]
+    return Schema.from_kinds(header, kinds, constant_columns(X))._read(X)
 
-    def _check_matrix(self, X: Matrix) -> None:
-        if not self.takes_matrix:
-            raise ValueError(
-                "The model was fitted on a frame with text or category columns, so X "
-                f"must be a frame too, or a list of dicts; got {type(X).__name__}."
-            )
 
-    def _read_columns(
-        self, columns: list[Column]
-    ) -> tuple[np.ndarray, dict[int, np.ndarray]]:
-        values, texts = np.empty((len(columns[0].source), len(columns)), order="F"), {}
-        for j, column in enumerate(one_by_one(columns)):
-            kind = self.kind(j)
-            values[:, j] = kind.read(column)
-            if isinstance(kind, Text):
-                texts[j] = kind.texts(column)
-        return values, texts
+def _fit_frame(
+    X: IntoDataFrame | Records, header: Header, is_categorical: np.ndarray
+) -> Table:
+    """Infer each column's kind and read it in one pass, to factorize it only once."""
+    kinds, texts = [], {}
+    values = np.empty((len(X), header.n_columns), order="F")
+    had_strings = np.zeros(header.n_columns, bool)
+    for j, column in enumerate(iter_columns(X, header)):
+        kind, values[:, j] = infer_kind(column, is_categorical[j])
+        kinds.append(kind)
+        if kind.name in ("category", "unused") and column.array is None:
+            had_strings[j] = any(isinstance(c, str) for c in column.unique.values)
+        if isinstance(kind, Text):
+            texts[j] = kind.texts(column)
+    unused = np.array([kind == Unused() for kind in kinds])
+    table = Table(Schema.from_kinds(header, kinds, unused, had_strings), values, texts)
+    _check_finite(table, X)
+    return table
+
+
+def _is_numeric_pandas_frame(X: object) -> bool:
+    return is_pandas_dataframe(X) and all(dtype.kind in "biuf" for dtype in X.dtypes)
+
+
+def _check_finite(table: Table, X: FrameOrMatrix) -> None:
+    """Refuse infinity and, among raw values, those that are missing or huge."""
+    values, raw = table.values, table.schema.raw
+    cells = values if isinstance(values, np.ndarray) else values.data
+    if cells.dtype.kind != "f" or not cells.size:
+        return
+    # The extremes show whether any cell is invalid, with no array of the size of X.
+    least, most = (np.minimum, np.maximum) if raw else (np.fmin, np.fmax)
+    extremes = np.array([least.reduce(cells, None), most.reduce(cells, None)])
+    if not _is_invalid(extremes, raw).any():
+        return
+    at = np.unravel_index(_is_invalid(cells, raw).argmax(), cells.shape)
+    j = int(at[1] if isinstance(values, np.ndarray) else values.indices[at])
+    name: object = j
+    if not isinstance(X, Matrix):
+        name = [column.name for column in iter_columns(X, table.schema.header)][j]
+    remedy = "Replace it with a number, or with NaN if it is unknown."
+    if raw:
+        remedy = (
+            f"With encoding=None, X may hold no NaN or size above {MAX_RAW:g}. "
+            "Use encoding='auto', or impute and scale X first."
+        )
+    raise ValueError(f"Column {name!r} of X holds {cells[at]}. {remedy}")
+
+
+def _is_invalid(cells: np.ndarray, raw: bool) -> np.ndarray:
+    if raw:
+        return np.isnan(cells) | (np.abs(cells, dtype=np.float64) > MAX_RAW)
+    return np.isinf(cells)

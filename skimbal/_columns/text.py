@@ -1,4 +1,9 @@
-"""Columns of free text."""
+"""Columns of free text, such as notes and reviews.
+
+A column of strings is free text if its words repeat where its whole cells seldom do.
+The table holds a hash of each cell, by which duplicate rows can be found, and keeps
+the strings beside it for the encoder.
+"""
 
 import re
 from collections import Counter
@@ -10,64 +15,64 @@ from zlib import crc32
 
 import numpy as np
 
-from skimbal._columns.cells import Column
-from skimbal._columns.kinds import MIN_VARIED_VALUES, Kind
-from skimbal._columns.scalars import as_text
+from skimbal._columns.base import MIN_VARIED_VALUES, Kind
+from skimbal._columns.cells import as_text
+from skimbal._columns.containers import Column
 from skimbal._persistence.codec import saved_as
 
 SAMPLE_SIZE = 2000
-# Phrases are text if most rows have their own, and sentences if there are many.
+# Short phrases are text if they seldom repeat, and sentences if there are many.
 MIN_PHRASE_WORDS = 2
 MIN_SENTENCE_WORDS = 7
 MIN_SENTENCES = 100
-MAX_COPIES = 12
+# A join duplicates every row a few times, whereas some categories are far commoner.
+MAX_DUPLICATES = 12
 
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{UNSPACED}]{{1,2}}|[^\W_{UNSPACED}]+")
-_PART_OF_ID = re.compile(r"[0-9a-f]+")
+_HEXADECIMAL = re.compile(r"[0-9a-f]+")
 
 
 @saved_as("Text")
 @dataclass(frozen=True)
 class Text(Kind):
-    """Free text. The table has a hash of each cell, and keeps the text beside it."""
+    """Free text, read as a hash of each cell."""
 
     name = "text"
     takes_floats = False
 
     @classmethod
-    def recognise(cls, column: Column) -> Self | None:
-        """Take a column whose words repeat, where its whole cells seldom do."""
-        counts, texts = column.distinct.counts, _texts(column)
+    def infer(cls, column: Column) -> Self | None:
+        """Take a column of varied cells that share words."""
+        counts, texts = column.unique.counts, _unique_texts(column)
         if len(counts) > MIN_VARIED_VALUES and np.sum(counts == counts.max()) == 1:
             del texts[counts.argmax()]  # a default, such as "none"
             counts = np.delete(counts, counts.argmax())
-        # A join repeats all rows about alike, whereas some levels are far commoner.
-        is_only_copied = len(counts) >= MIN_SENTENCES and counts.max() <= MAX_COPIES
-        seldom_repeats = is_only_copied or np.sum(counts == 1) >= 0.4 * counts.sum()
+        is_duplicated = len(counts) >= MIN_SENTENCES and counts.max() <= MAX_DUPLICATES
+        seldom_repeats = is_duplicated or np.sum(counts == 1) >= 0.4 * counts.sum()
         if not seldom_repeats and len(counts) < MIN_SENTENCES:
             return None
-        cells = [_words(text) for text in _sample(texts)]
-        n_words = sum(map(len, cells)) / max(len(cells), 1)
-        least = MIN_PHRASE_WORDS if seldom_repeats else MIN_SENTENCE_WORDS
-        if n_words < least and counts.max() > 1:
+        documents = [_words(text) for text in _sample(texts)]
+        mean_words = sum(map(len, documents)) / max(len(documents), 1)
+        min_words = MIN_PHRASE_WORDS if seldom_repeats else MIN_SENTENCE_WORDS
+        if mean_words < min_words and counts.max() > 1:
             return None
-        uses = Counter(word for words in cells for word in set(words))
-        return cls() if any(1 < n < len(cells) for n in uses.values()) else None
+        frequencies = Counter(word for words in documents for word in set(words))
+        shares_words = any(1 < n < len(documents) for n in frequencies.values())
+        return cls() if shares_words else None
 
-    def read(self, column: Column) -> np.ndarray:
-        hashes = [_hash(text) if text else nan for text in _texts(column)]
-        return column.distinct.spread(hashes)
+    def transform(self, column: Column) -> np.ndarray:
+        hashes = [_hash(text) if text else nan for text in _unique_texts(column)]
+        return column.unique.to_rows(hashes)
 
     def texts(self, column: Column) -> np.ndarray:
         """Return each row's text, or "" if it is missing."""
-        return np.array([*_texts(column), ""], object)[column.distinct.rows]
+        return np.array([*_unique_texts(column), ""], object)[column.unique.inverse]
 
 
-def _texts(column: Column) -> list[str]:
-    cells = column.distinct.values
-    return [(cell if type(cell) is str else as_text(cell)).strip() for cell in cells]
+def _unique_texts(column: Column) -> list[str]:
+    return [as_text(cell).strip() for cell in column.unique.values]
 
 
 def _hash(text: str) -> int:
@@ -76,12 +81,13 @@ def _hash(text: str) -> int:
 
 def _sample(texts: Sequence[str]) -> list[str]:
     """Draw some of the texts, the same ones in whatever order they come."""
-    most = 2**32 * SAMPLE_SIZE / len(texts)
-    return [text for text in texts if text and _hash(text) <= most]
+    max_hash = 2**32 * SAMPLE_SIZE / len(texts)
+    return [text for text in texts if text and _hash(text) <= max_hash]
 
 
 def _words(text: str) -> list[str]:
+    """Split text into words, without numbers or the hexadecimal parts of an id."""
     words = _WORD.findall(text.casefold())
     if " " in text:
         return [word for word in words if not word.isdecimal()]
-    return [word for word in words if not _PART_OF_ID.fullmatch(word)]
+    return [word for word in words if not _HEXADECIMAL.fullmatch(word)]

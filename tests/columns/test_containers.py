@@ -17,7 +17,7 @@ from skimbal._columns.schema import Table
 from skimbal._persistence.codec import load, save
 
 DAYS = [date(1970, 1, 2), date(1970, 1, 3)]
-MOMENTS = [datetime(1970, 1, 2), datetime(1970, 1, 3)]
+DATETIMES = [datetime(1970, 1, 2), datetime(1970, 1, 3)]
 SECONDS = [86400, 172800]
 ARROW = [
     ([1, 2], pa.uint8(), "number", [1, 2]),
@@ -31,8 +31,8 @@ ARROW = [
     ([timedelta(1), timedelta(2)], pa.duration("ms"), "number", SECONDS),
     (DAYS, pa.date32(), "date", SECONDS),
     (DAYS, pa.date64(), "date", SECONDS),
-    (MOMENTS, pa.timestamp("s"), "date", SECONDS),
-    (MOMENTS, pa.timestamp("ns", "Asia/Tokyo"), "date", SECONDS),
+    (DATETIMES, pa.timestamp("s"), "date", SECONDS),
+    (DATETIMES, pa.timestamp("ns", "Asia/Tokyo"), "date", SECONDS),
     (["a", "b"], pa.large_string(), "category", [0, 1]),
     (["a", "b"], pa.string_view(), "category", [0, 1]),
     ([b"a", b"\xff"], pa.binary(), "category", [1, 0]),
@@ -49,8 +49,8 @@ LIBRARIES = {
 def check(frame, kind, expected):
     table = Table.from_training_data(frame)
     assert table.schema.column_kinds() == {"a": kind}
-    gap = 0 if kind == "unused" else np.nan
-    assert_array_equal(table.values[:3, 0], [*expected, gap])
+    missing = 0 if kind == "unused" else np.nan
+    assert_array_equal(table.values[:3, 0], [*expected, missing])
     assert_array_equal(table.schema.transform(frame[:3]).values, table.values[:3])
 
 
@@ -69,9 +69,9 @@ def test_every_scalar_type_of_arrow_is_read(convert, cells, dtype, kind, expecte
         ([True, False], "boolean", "number", [1, 0]),
         ([0, 2], "Sparse[float]", "number", [0, 2]),
         (["a", "b"], "Sparse[object]", "category", [0, 1]),
-        (MOMENTS, "Sparse[datetime64[ns]]", "date", SECONDS),
+        (DATETIMES, "Sparse[datetime64[ns]]", "date", SECONDS),
         (DAYS, "period[D]", "date", SECONDS),
-        (MOMENTS, "category", "category", [0, 1]),
+        (DATETIMES, "category", "category", [0, 1]),
         ([timedelta(1), timedelta(2)], "m8[s]", "number", SECONDS),
         ([pd.Interval(0, 1), pd.Interval(1, np.inf)], "interval", "number", [0.5, 1]),
         ([pd.Interval(0, 1), pd.Interval(1, 2)], "category", "category", [0, 1]),
@@ -90,8 +90,8 @@ def test_the_types_of_one_library_are_read():
     check(of([1, 2], pl.Int128), "number", [1, 2])
     check(of(["a", "b"], pl.Enum(["b", "a"])), "category", [0, 1])
     check(of(["a", "b"], pl.Object), "category", [0, 1])
-    gaps = pa.array([(0, 1, 0), (0, 2, 0), None], pa.month_day_nano_interval())
-    check(pa.table({"a": gaps}), "number", SECONDS)
+    intervals = pa.array([(0, 1, 0), (0, 2, 0), None], pa.month_day_nano_interval())
+    check(pa.table({"a": intervals}), "number", SECONDS)
 
 
 @pytest.mark.parametrize("convert", [*LIBRARIES.values(), pa.Table.to_pandas])
@@ -161,7 +161,7 @@ def test_one_row_is_read_as_in_a_batch(convert, first, second):
 def test_records_need_no_library_of_frames():
     code = """import sys
 sys.modules.update(pandas=None, polars=None, pyarrow=None)
-from skimbal._columns.schema import Schema, Table
+from skimbal._columns.schema import Table
 Table.from_training_data([{"a": "5 Jan 2024", "b": "x"}, {"a": None, "b": "x"}])"""
     subprocess.run([sys.executable, "-c", code], check=True)
 

@@ -52,7 +52,7 @@ def phrases(n_words, n=400, words=WORDS, space=" "):
         ([np.nan] * 9, "unused"),
     ],
 )
-def test_a_kind_is_recognised_in_any_row_order(fitted, cells, kind):
+def test_a_kind_is_inferred_in_any_row_order(fitted, cells, kind):
     column = fitted(cells)
     assert column.schema.column_kinds() == {"a": kind}
     assert_array_equal(fitted(cells[::-1]).values[::-1], column.values)
@@ -63,19 +63,19 @@ def test_a_kind_is_recognised_in_any_row_order(fitted, cells, kind):
         assert len(set(column.values[pd.notna(cells)])) == pd.Series(cells).nunique()
 
 
-def test_levels_are_positions(fitted):
+def test_categories_are_read_as_positions(fitted):
     column = fitted(["b", "a", "c", "a", None, ""])
     assert_array_equal(column.values, [1, 0, 2, 0, np.nan, np.nan])
     assert_array_equal(column.read(["new", " C ", pd.NA]), [-1, 2, np.nan])
     assert not column.schema.takes_matrix
 
 
-def test_case_makes_a_level_only_in_earnest(fitted):
+def test_only_a_frequent_variant_of_case_is_its_own_category(fitted):
     column = fitted(["aB", "Ab", "agent"] * 50 + ["AGENT "])
     assert_array_equal(column.read(["Ab", "aB", "agent", "AGENT "]), [0, 1, 2, 2])
 
 
-def test_a_code_is_one_level_in_any_type(fitted):
+def test_a_code_is_one_category_in_any_type(fitted):
     forms = [1, 2, 10], [1.0, 2.0, 10.0], ["1", "2", "10"], ["001", "002", "010"]
     for training in forms:
         column = fitted(pd.Categorical(training * 9))
@@ -86,20 +86,20 @@ def test_a_code_is_one_level_in_any_type(fitted):
         fitted(["a", "b"] * 9).read([0, 1])
 
 
-def test_numerals_that_seldom_repeat_are_their_own_codes(fitted):
+def test_numeric_strings_that_seldom_repeat_are_their_own_codes(fitted):
     column = fitted(pd.Categorical([f"{i:05}" for i in range(500)] * 2))
     assert column.kind == "category"
     assert column.schema.takes_matrix
     assert_array_equal(column.read(["00123", 123, "A1", None]), [123, 123, -1, np.nan])
 
 
-def test_a_later_chunk_appends_its_levels(fitted):
+def test_a_later_chunk_appends_its_categories(fitted):
     column = fitted(["b", "d"] * 9)
     chunk = column.frame(["c", "D ", "a", None, "b"])
     longer = column.schema.partial_fit(chunk)
     assert_array_equal(longer.transform(chunk).values[:, 0], [3, 1, 2, np.nan, 0])
     assert_array_equal(column.read(["a"]), [-1])
-    assert longer.extended(chunk).kinds == longer.kinds
+    assert longer.partial_fit(chunk).kinds == longer.kinds
 
 
 def test_text_is_kept_beside_its_hash(fitted):

@@ -110,7 +110,7 @@ def test_what_cannot_be_reconciled_is_refused(fitted, one, other, message):
         fitted(first).read(second)
 
 
-def test_a_few_slips_are_strays_and_not_units(fitted):
+def test_a_few_typos_are_unparseable_and_not_units(fitted):
     column = fitted(["12x", "3o", *AMOUNTS])
     assert_array_equal(column.values, [np.nan, np.nan, *AMOUNTS])
 

@@ -71,11 +71,11 @@ def test_mixed_orders_are_refused(fitted):
         fitted(day).read(month)
 
 
-@pytest.mark.parametrize("strays", [[], ["soon"]])
+@pytest.mark.parametrize("unparseable", [[], ["soon"]])
 @pytest.mark.parametrize("cells", [[1_700_000_000], [45000.5], ["1700000000"]])
-def test_numbers_in_a_date_column_are_refused(fitted, cells, strays):
+def test_numbers_in_a_date_column_are_refused(fitted, cells, unparseable):
     with pytest.raises(ValueError, match="Column 'a' of X holds numbers"):
-        fitted([*WHEN.astype(str), *strays]).read(cells)
+        fitted([*WHEN.astype(str), *unparseable]).read(cells)
 
 
 def test_an_unknown_zone_beside_another_is_named(fitted):

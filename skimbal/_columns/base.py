@@ -1,0 +1,106 @@
+"""What the kinds of column have in common.
+
+A kind is a frozen transformer from one column to one number a row. Its class method
+`infer` returns an instance fitted on a training column, or None if the column is not
+of that kind.
+
+Numbers and dates are often strings, among which a few are typos or notes. `ParseResult`
+decides whether those unparseable values are few enough to be treated as missing.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skimbal._columns.cells import Scalar, is_missing_marker
+from skimbal._columns.containers import Column
+from skimbal._persistence.codec import saved_as
+
+# The share of a column that may disagree with the rest, and be taken for typos.
+MAX_ERROR_SHARE = 0.05
+# A column with fewer unique values than this may well be categorical.
+MIN_VARIED_VALUES = 20
+# So many unparseable rows, with none that parses, are a column of something else.
+MIN_UNPARSEABLE_ROWS = 20
+
+
+class Kind(ABC):
+    """One way to read a column, with all that was learned for it at fit."""
+
+    name: ClassVar[str]  # "number", "category", "date", "text" or "unused"
+    takes_floats: ClassVar[bool] = True  # whether a matrix can stand for the column
+
+    @abstractmethod
+    def transform(self, column: Column) -> np.ndarray:
+        """Return a number for each cell, and NaN for a missing one."""
+
+    def read_cell(self, cell: object) -> float | None:
+        """Convert one cell as `transform` does, or return None to leave it to that.
+
+        This is the fast path for a single record. It takes the cells that none of
+        `transform`'s checks could refuse, and spares them the making of a column.
+        """
+        return None
+
+    def partial_fit(self, column: Column) -> Self:
+        """Return this kind, with whatever a later chunk of the column adds to it."""
+        return self
+
+
+@saved_as("Unused")
+@dataclass(frozen=True)
+class Unused(Kind):
+    """A column with nothing to learn from, which may later hold anything."""
+
+    name = "unused"
+
+    def transform(self, column: Column) -> np.ndarray:
+        return np.zeros(len(column.source))
+
+    def read_cell(self, cell: object) -> float:
+        return 0.0
+
+
+@dataclass(frozen=True)
+class ParseResult:
+    """The outcome of parsing a column's unique values as numbers, or as dates."""
+
+    column: Column
+    numbers: np.ndarray  # one for each unique value, or NaN if it did not parse
+    unparseable: dict[str, int]  # the rows of each such value, but for "N/A" and such
+
+    @classmethod
+    def from_numbers(
+        cls, column: Column, cells: Sequence[Scalar], numbers: ArrayLike
+    ) -> Self:
+        """Take the column's unique values, and the number parsed from each."""
+        numbers = np.asarray(numbers, np.float64)
+        unparseable = {
+            str(cells[i]): int(column.unique.counts[i])
+            for i in np.flatnonzero(np.isnan(numbers)).tolist()
+            if not is_missing_marker(str(cells[i]))
+        }
+        return cls(column, numbers, unparseable)
+
+    @property
+    def is_mostly_parsed(self) -> bool:
+        """Whether the unparseable values are few, among varied values or among rows."""
+        is_parsed = ~np.isnan(self.numbers)
+        n_values, n_rows = is_parsed.sum(), self.column.unique.counts[is_parsed].sum()
+        n_bad_values, n_bad_rows = len(self.unparseable), sum(self.unparseable.values())
+        if n_values >= MIN_VARIED_VALUES and n_bad_values <= n_values / 4:
+            return n_bad_values <= 2 or n_bad_rows <= n_rows
+        return n_rows > 0 and n_bad_rows <= MAX_ERROR_SHARE * n_rows
+
+    def check_any_parsed(self, expected: str) -> None:
+        """Refuse a column that holds something else altogether."""
+        n_bad_rows = sum(self.unparseable.values())
+        if n_bad_rows >= MIN_UNPARSEABLE_ROWS and np.isnan(self.numbers).all():
+            raise self.column.error(
+                f"held {expected} in training, but now only values such as "
+                f"{min(self.unparseable)!r}. Give it the form that it had then."
+            )
