@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from skimbal._columns.declared import Selection
+from skimbal._columns.inference import ColumnSelection
 from skimbal._encoding.directions import Constraints
 from skimbal._mlp.estimator import BaseMLP
 from skimbal._mlp.train.recipe import ClassWeight
@@ -124,7 +124,7 @@ class FocalMLPClassifier(BaseMLP):
         max_epochs: int | str = "auto",
         n_estimators: int = 5,
         encoding: str | None = "auto",
-        categorical_features: Selection = None,
+        categorical_features: ColumnSelection = None,
         monotonic_cst: Constraints = None,
         early_stopping: str | bool = "auto",
         validation_fraction: float = 0.2,
@@ -187,7 +187,7 @@ class WeightedMLPClassifier(BaseMLP):
         max_epochs: int | str = "auto",
         n_estimators: int = 5,
         encoding: str | None = "auto",
-        categorical_features: Selection = None,
+        categorical_features: ColumnSelection = None,
         monotonic_cst: Constraints = None,
         early_stopping: str | bool = "auto",
         validation_fraction: float = 0.2,

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
-from skimbal._columns.forms import FrameOrMatrix
+from skimbal._columns.containers import FrameOrMatrix
 from skimbal._threshold.routing import groups_for
 from skimbal._threshold.search.limits import OutOfReach
 from skimbal._utils.out_of_fold import OutOfFold, ScoresOutOfFold

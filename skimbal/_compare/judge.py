@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from skimbal._columns.forms import FrameOrMatrix
+from skimbal._columns.containers import FrameOrMatrix
 from skimbal._threshold.goal import Goal
 from skimbal._threshold.held_out import HeldOut
 from skimbal._threshold.money.amounts import CostColumns

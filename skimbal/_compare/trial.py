@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn import metrics
 from sklearn.base import BaseEstimator
 
-from skimbal._columns.forms import FrameOrMatrix
+from skimbal._columns.containers import FrameOrMatrix
 from skimbal._compare.fits import Fit, TrainingRows
 from skimbal._compare.judge import Attainment, Judge
 from skimbal._threshold.scores import by_sorted_class, response_method_of

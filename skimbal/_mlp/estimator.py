@@ -6,10 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags, check_random_state
 
-from skimbal._columns.declared import Selection
-from skimbal._columns.forms import FrameOrMatrix, as_frame_or_matrix
+from skimbal._columns.containers import FrameOrMatrix, as_frame_or_matrix, copy_cells
+from skimbal._columns.inference import ColumnSelection
 from skimbal._columns.schema import Table
-from skimbal._columns.shown import own_cells
 from skimbal._encoding.directions import Constraints, read_directions
 from skimbal._mlp.train.examples import Examples
 from skimbal._mlp.train.fitting import train, train_further, untrained
@@ -37,7 +36,7 @@ _METHODS = "fit", "decision_function", "predict_proba"
 class BaseMLP(LogOddsClassifier[TrainedModel]):
     """An ensemble of perceptrons. Subclasses supply the options."""
 
-    categorical_features: Selection
+    categorical_features: ColumnSelection
     monotonic_cst: Constraints
     encoding: str | None
     random_state: Seed
@@ -212,7 +211,7 @@ class BaseMLP(LogOddsClassifier[TrainedModel]):
             - "feature_names": the columns' names, or "x0", "x1" and so on.
         """
         table = self._read(X)
-        data = own_cells(as_frame_or_matrix(X), table.schema.header)
+        data = copy_cells(as_frame_or_matrix(X), table.schema.header)
         return self._fitted.explainer.explain(table, data)
 
     def to_keras(self) -> "keras.Model":

@@ -2,7 +2,7 @@
 
 from numpy.typing import ArrayLike
 
-from skimbal._columns.forms import FrameOrMatrix
+from skimbal._columns.containers import FrameOrMatrix
 from skimbal._threshold.report.by_segment import describe_segments
 from skimbal._threshold.report.intervals import Share
 from skimbal._threshold.report.outcomes import Outcomes

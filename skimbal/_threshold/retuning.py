@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_consistent_length
 
-from skimbal._columns.forms import FrameOrMatrix
+from skimbal._columns.containers import FrameOrMatrix
 from skimbal._threshold.budget import check_needs_no_labels, reset_budget
 from skimbal._threshold.choice import tune
 from skimbal._threshold.goal import Goal

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from skimbal._columns.forms import FrameOrMatrix
+from skimbal._columns.containers import FrameOrMatrix
 from skimbal._persistence.codec import saved_as
 from skimbal._threshold.goal import Goal
 from skimbal._threshold.held_out import HeldOut, RowCosts

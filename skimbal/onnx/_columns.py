@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from skimbal._columns.category import Category
-from skimbal._columns.kinds import Kind, Unused
+from skimbal._columns.base import Kind, Unused
+from skimbal._columns.categorical import Categorical
 from skimbal._columns.schema import Schema
-from skimbal._columns.strict import StrictCategory
 from skimbal._columns.text import Text
+from skimbal._persistence.legacy import LegacyCategorical
 from skimbal.onnx._graph import Graph, Tensor
 from skimbal.onnx._level_table import LevelTable
 
@@ -82,7 +82,7 @@ def refuse_free_text(schema: Schema) -> None:
 
 
 def _read(kind: Kind, name: str | int, column: Tensor) -> Tensor:
-    if isinstance(kind, Category | StrictCategory):
+    if isinstance(kind, Categorical | LegacyCategorical):
         return LevelTable.of(kind, column.dtype == object).read(column)
     if column.dtype != object:
         return column.astype(np.float64)

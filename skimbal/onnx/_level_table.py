@@ -8,11 +8,10 @@ from typing import Self
 
 import numpy as np
 
-from skimbal._columns.category import Category
-from skimbal._columns.cells import EXACT_INTEGERS
-from skimbal._columns.scalars import as_text, seconds
-from skimbal._columns.strict import StrictCategory
+from skimbal._columns.categorical import Categorical
+from skimbal._columns.cells import EXACT_INTEGERS, as_text, to_number
 from skimbal._encoding.index import Index
+from skimbal._persistence.legacy import LegacyCategorical
 from skimbal.onnx._graph import Tensor
 from skimbal.onnx._look_ups import find, take
 from skimbal.onnx._operations import namespace
@@ -29,12 +28,14 @@ class LevelTable:
     codes: np.ndarray
 
     @classmethod
-    def of(cls, kind: Category | StrictCategory, as_strings: bool = False) -> Self:
+    def of(
+        cls, kind: Categorical | LegacyCategorical, as_strings: bool = False
+    ) -> Self:
         """Take levels for numbers if they are all spelled as numbers or dates are."""
-        texts = [as_text(level) for level in kind.levels]
+        texts = [as_text(level) for level in kind.categories]
         values = [_value(text) for text in texts]
-        if isinstance(kind, StrictCategory):
-            as_strings |= any(isinstance(level, str) for level in kind.levels)
+        if isinstance(kind, LegacyCategorical):
+            as_strings |= any(isinstance(level, str) for level in kind.categories)
         if as_strings or not values or None in values:
             return cls._of_texts(kind, texts)
         codes = {value: float(i) for i, value in enumerate(values)}
@@ -55,10 +56,10 @@ class LevelTable:
         return np.where(np.isnan(column), column, take(codes[:, None], at))
 
     @classmethod
-    def _of_texts(cls, kind: Category | StrictCategory, texts: list[str]) -> Self:
+    def _of_texts(cls, kind: Categorical | LegacyCategorical, texts: list[str]) -> Self:
         """List each level, and the usual other spellings that the kind accepts."""
         codes = {text: float(i) for i, text in enumerate(texts)}
-        if isinstance(kind, Category):
+        if isinstance(kind, Categorical):
             others = {spell(text) for text in texts for spell in _RESPELLINGS}
             codes |= {text: kind.read_cell(text) or 0.0 for text in others}
         return cls._sorted(codes | {"": np.nan}, object)
@@ -79,5 +80,5 @@ def _value(text: str) -> float | None:
                 return number
     with suppress(ValueError):
         if as_text(moment := datetime.fromisoformat(text)) == text:
-            return seconds(moment)
+            return to_number(moment)
     return None

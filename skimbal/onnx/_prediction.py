@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 from sklearn.base import BaseEstimator
 
-from skimbal._columns.scalars import as_text
+from skimbal._columns.cells import as_text
 from skimbal._mlp.estimator import BaseMLP
 from skimbal._threshold.held_out import RowCosts
 from skimbal._threshold.rule import Offsets

@@ -7,10 +7,10 @@ from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
-from skimbal._columns.category import Category, Code
+from skimbal._columns.categorical import Categorical, NumericCategorical
 from skimbal._columns.schema import Schema
-from skimbal._columns.strict import StrictCategory
 from skimbal._mlp.estimator import BaseMLP
+from skimbal._persistence.legacy import LegacyCategorical
 from skimbal.onnx._columns import Columns, refuse_free_text
 from skimbal.onnx._graph import Graph, Tensor
 from skimbal.onnx._level_table import LevelTable
@@ -67,9 +67,11 @@ def _dtypes(estimator: BaseEstimator) -> list[np.dtype]:
 
 
 def _dtype(schema: Schema, column: int) -> np.dtype:
-    if schema.written is not None and schema.written[column]:
-        return NUMBERS if isinstance(schema.kind(column), Code) else STRINGS
-    if isinstance(kind := schema.kind(column), Category | StrictCategory):
+    if schema.had_strings is not None and schema.had_strings[column]:
+        return (
+            NUMBERS if isinstance(schema.kind(column), NumericCategorical) else STRINGS
+        )
+    if isinstance(kind := schema.kind(column), Categorical | LegacyCategorical):
         return LevelTable.of(kind).keys.dtype
     return NUMBERS
 

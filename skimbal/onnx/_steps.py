@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 
-from skimbal._columns.cells import is_gap
+from skimbal._columns.cells import is_missing
 from skimbal.discriminant import FisherDiscriminant
 from skimbal.onnx._bridge import TENSOR_TYPES, hand_over, inputs_of
 from skimbal.onnx._columns import Columns
@@ -97,5 +97,5 @@ def _convert_imputer(
             "networks take missing values, so leave it out."
         )
     marker = imputer.missing_values
-    is_missing = np.isnan(rows) if is_gap(marker) else rows == marker
-    hand_over([np.where(is_missing, fills, rows)], operator, container)
+    is_marked = np.isnan(rows) if is_missing(marker) else rows == marker
+    hand_over([np.where(is_marked, fills, rows)], operator, container)

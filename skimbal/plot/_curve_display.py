@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from skimbal._columns.forms import FrameOrMatrix
+from skimbal._columns.containers import FrameOrMatrix
 from skimbal._utils.arrays import Label
 from skimbal.plot._inputs import Ranking, own_curve
 from skimbal.tuner import ThresholdTuner

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 
-from skimbal._columns.forms import FrameOrMatrix
+from skimbal._columns.containers import FrameOrMatrix
 from skimbal._threshold.curve import Curve
 from skimbal._threshold.goal import Goal
 from skimbal._threshold.held_out import HeldOut

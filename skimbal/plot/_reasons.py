@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import expit
 
-from skimbal._columns.cells import EXACT_INTEGERS, is_gap
+from skimbal._columns.cells import EXACT_INTEGERS, is_missing
 from skimbal._utils.arrays import Label, Matrix
 from skimbal._utils.explanation import Explanation
 
@@ -113,7 +113,7 @@ def short(cell: object) -> str:
 
 def _spelled(cell: object) -> str:
     """Keep every digit of a whole number, round a fraction, and drop a midnight."""
-    if is_gap(cell):
+    if is_missing(cell):
         return "missing"
     if not isinstance(cell, float | np.floating):
         return str(cell).removesuffix(" 00:00:00")

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.stats import rankdata
 
-from skimbal._columns.cells import Column, Distinct
-from skimbal._columns.recognition import recognise
+from skimbal._columns.containers import Column, UniqueValues
+from skimbal._columns.inference import infer_kind
 from skimbal.plot._drawing import GUIDE, LOWER, RAISE, label_lines, styled
 from skimbal.plot._reasons import Reasons, short
 
@@ -69,7 +69,7 @@ def _thickness(values: np.ndarray) -> np.ndarray:
 def _ranks(cells: np.ndarray, is_categorical: bool) -> np.ndarray:
     """Place numbers and dates, however written, between 0 and 1. All else is NaN."""
     with suppress(ValueError):  # too few cells may leave open how to read them
-        kind, numbers = recognise(Column("", list(cells)), is_categorical)
+        kind, numbers = infer_kind(Column("", list(cells)), is_categorical)
         if kind.name in ("number", "date"):
             ranks = rankdata(numbers, nan_policy="omit")
             ranks -= np.nanmin(ranks)
@@ -79,7 +79,7 @@ def _ranks(cells: np.ndarray, is_categorical: bool) -> np.ndarray:
 
 def _most_raising(cells: np.ndarray, values: np.ndarray) -> str:
     """Name the cell that adds most on average, if any adds. Rare ones count less."""
-    codes = Distinct.of(list(cells)).rows + 1
+    codes = UniqueValues.from_cells(list(cells)).inverse + 1
     means = np.bincount(codes, values) / (np.bincount(codes) + 2)
     if means.max() <= 0:
         return ""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skimbal._columns.forms import FrameOrMatrix
+from skimbal._columns.containers import FrameOrMatrix
 from skimbal._threshold.curve import Curve
 from skimbal._threshold.report.wording import objective_name
 from skimbal._threshold.search.limits import Limit

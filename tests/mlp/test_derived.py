@@ -81,7 +81,7 @@ def test_a_record_a_saved_model_and_the_forward_pass_agree_with_a_batch(model):
     assert b"skimbal._" not in saved
     assert_array_equal(pickle.loads(saved).decision_function(X), scores)
     plain = model._fitted.model
-    table = plain.schema.read(X)
+    table = plain.schema.transform(X)
     assert_allclose(
         plain.log_odds(NUMPY, table.values, table.texts)[0], scores, atol=1e-4
     )

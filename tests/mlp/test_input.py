@@ -216,7 +216,7 @@ def test_the_lookup_of_ramps_equals_the_product_with_all_features(mixed):
 def test_the_fast_scorer_equals_the_forward_pass(mixed, table):
     for X, model in (mixed[0], mixed[2]), (table[0], table[3]):
         plain = model._fitted.model
-        expected = plain.log_odds(NUMPY, plain.schema.read(X).values)
+        expected = plain.log_odds(NUMPY, plain.schema.transform(X).values)
         assert_allclose(model.decision_function(X), expected[0], atol=1e-4)
 
 

@@ -10,14 +10,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skimbal import FocalMLPClassifier
-from skimbal._columns.category import Category, Code
-from skimbal._columns.cells import Column
-from skimbal._columns.dates import Date
-from skimbal._columns.kinds import Unused
-from skimbal._columns.moments import MONTH_FIRST
-from skimbal._columns.number import Number
+from skimbal._columns.base import Unused
+from skimbal._columns.categorical import Categorical, NumericCategorical
+from skimbal._columns.containers import Column
+from skimbal._columns.datetime import MONTH_FIRST, Datetime
+from skimbal._columns.numeric import Numeric, RawNumeric
 from skimbal._columns.schema import Table
-from skimbal._columns.strict import StrictNumber
 from skimbal._encoding.index import Index
 from skimbal._utils.namespace import FLOATS, NUMPY
 
@@ -81,11 +79,16 @@ def test_one_row_is_checked_as_many_are(fitted):
 
 
 KINDS = [
-    *(Number(), Number(decimal_comma=True), Number(unit="$"), Number(unit="%")),
-    *(Number(unit=None, had_strays=True), Number(guessed_thousands=True)),
-    *(Number(factors=(("cr", 1.0), ("dr", -1.0))), StrictNumber(), Unused()),
-    *(Date(), Date(MONTH_FIRST), Date(ignored_zone="XYZ"), Code()),
-    *(Category(("a", "b")), Category(("1", "2", "yes"))),
+    *(Numeric(), Numeric(decimal_comma=True), Numeric(unit="$"), Numeric(unit="%")),
+    *(Numeric(unit=None, had_unparseable=True), Numeric(guessed_thousands=True)),
+    *(Numeric(multipliers=(("cr", 1.0), ("dr", -1.0))), RawNumeric(), Unused()),
+    *(
+        Datetime(),
+        Datetime(MONTH_FIRST),
+        Datetime(ignored_zone="XYZ"),
+        NumericCategorical(),
+    ),
+    *(Categorical(("a", "b")), Categorical(("1", "2", "yes"))),
 ]
 CELLS = [
     *(None, np.nan, pd.NA, pd.NaT, 0, 2, 0.5, True, np.float32(0.1), Decimal("1.5")),
@@ -99,7 +102,7 @@ CELLS = [
 def test_a_cell_that_is_read_alone_is_read_as_in_a_column(kind):
     for cell in CELLS:
         if (quick := kind.read_cell(cell)) is not None:
-            assert_array_equal(kind.read(Column("x", [cell])), [quick], repr(cell))
+            assert_array_equal(kind.transform(Column("x", [cell])), [quick], repr(cell))
 
 
 @pytest.mark.parametrize("n_known", [1, 7, 5000])

@@ -8,9 +8,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skimbal._columns.cells import Column
-from skimbal._columns.forms import FrameOrMatrix, named_column
-from skimbal._columns.number import Number
+from skimbal._columns.containers import Column, FrameOrMatrix, named_column
+from skimbal._columns.numeric import Numeric
 from skimbal._persistence.codec import saved_as
 from skimbal._threshold.held_out import RowCosts
 from skimbal._utils.arrays import take
@@ -22,7 +21,7 @@ class CostColumn:
     """How a column writes its amounts and, if they were kept, those of some rows."""
 
     name: str
-    kind: Number
+    kind: Numeric
     amounts: np.ndarray | None
 
 
@@ -97,14 +96,14 @@ class _Given(Column):
         return ValueError(f"The array for {self.name!r} {problem}")
 
 
-def _kind_of(column: Column) -> Number:
+def _kind_of(column: Column) -> Numeric:
     """Learn how a column writes its numbers. If it has none, reading will say so."""
-    return Number.recognise(column) or Number()
+    return Numeric.infer(column) or Numeric()
 
 
-def _read_amounts(column: Column, kind: Number) -> np.ndarray:
+def _read_amounts(column: Column, kind: Numeric) -> np.ndarray:
     """Return a new array of the costs in a column, all finite and none negative."""
-    amounts = np.array(kind.read(column), np.float64)
+    amounts = np.array(kind.transform(column), np.float64)
     faults = {
         "missing or not a number": np.isnan(amounts),
         "infinite": np.isinf(amounts),

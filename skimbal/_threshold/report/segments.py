@@ -12,10 +12,9 @@ import numpy as np
 from narwhals.stable.v2.dependencies import is_into_series, is_pandas_series
 from numpy.typing import ArrayLike
 
-from skimbal._columns.category import Category, seldom_repeats
-from skimbal._columns.cells import Column
-from skimbal._columns.forms import FrameOrMatrix, named_column
-from skimbal._columns.scalars import as_text, plain, seconds
+from skimbal._columns.categorical import Categorical, seldom_repeats
+from skimbal._columns.cells import as_text, to_number, to_scalar
+from skimbal._columns.containers import Column, FrameOrMatrix, named_column
 
 MAX_SEGMENTS = 30
 N_BANDS = 5
@@ -33,8 +32,8 @@ class Segments:
     def read(cls, by: str | ArrayLike, X: FrameOrMatrix, n_rows: int) -> Self:
         """Take a segment for each value or, if those are many, bands or the largest."""
         column = named_column(X, by, "by") if isinstance(by, str) else _own(by, n_rows)
-        cells = column.distinct.values
-        are_quantities = not column.has_category_type and all(
+        cells = column.unique.values
+        are_quantities = not column.has_categorical_dtype and all(
             isinstance(cell, Real | Decimal | date | timedelta) for cell in cells
         )
         if are_quantities and len(cells) > MAX_SEGMENTS:
@@ -59,21 +58,25 @@ class Segments:
     @classmethod
     def _levels(cls, column: Column) -> Self:
         """Read the values as categories are read, in the order of any numbers."""
-        cells, category = column.distinct.values, Category.learn(column)
-        places = {as_text(cell): plain(cell) for cell in cells}
-        if all(isinstance(places.get(level), float) for level in category.levels):
-            category = Category(tuple(sorted(category.levels, key=places.__getitem__)))
-        return cls(str(column.name), list(category.levels), category.read(column))
+        cells, category = column.unique.values, Categorical.fit(column)
+        places = {as_text(cell): to_scalar(cell) for cell in cells}
+        if all(isinstance(places.get(level), float) for level in category.categories):
+            category = Categorical(
+                tuple(sorted(category.categories, key=places.__getitem__))
+            )
+        return cls(
+            str(column.name), list(category.categories), category.transform(column)
+        )
 
     @classmethod
     def _bands(cls, column: Column) -> Self:
         """Cut numbers or dates into bands of about equally many rows."""
-        distinct = column.distinct
-        values = np.array([_quantity(cell) for cell in distinct.values])
+        unique = column.unique
+        values = np.array([to_number(to_scalar(cell)) for cell in unique.values])
         cuts = np.quantile(
             values,
             np.arange(1, N_BANDS) / N_BANDS,
-            weights=distinct.counts,
+            weights=unique.counts,
             method="inverted_cdf",
         )
         bands = np.unique(cuts.searchsorted(values), return_inverse=True)[1]
@@ -81,9 +84,9 @@ class Segments:
         for band in range(bands.max() + 1):
             own = np.flatnonzero(bands == band)
             ends = own[values[own].argmin()], own[values[own].argmax()]
-            written = (_written(distinct.values[end]) for end in ends)
+            written = (_written(unique.values[end]) for end in ends)
             names.append(" to ".join(dict.fromkeys(written)))
-        return cls(str(column.name), names, distinct.spread(bands))
+        return cls(str(column.name), names, unique.to_rows(bands))
 
     def _largest(self) -> Self:
         """Keep the segments with the most rows, and merge the rest."""
@@ -113,11 +116,6 @@ def _own(by: ArrayLike, n_rows: int) -> Column:
     if isinstance(by, np.ndarray) and by.dtype.kind in "mM":
         by = by.astype(f"{by.dtype.kind}8[us]")  # finer ones are listed as integers
     return Column(name, np.asarray(by, object).tolist())
-
-
-def _quantity(cell: object) -> float:
-    value = plain(cell)
-    return seconds(value) if isinstance(value, date) else float(value)
 
 
 def _written(cell: object) -> str:
