@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
-from skimbal._columns.declared import Selection
-from skimbal._columns.forms import FrameOrMatrix, as_frame_or_matrix
+from skimbal._columns.containers import FrameOrMatrix, as_frame_or_matrix, copy_cells
+from skimbal._columns.inference import ColumnSelection
 from skimbal._columns.schema import Table
-from skimbal._columns.shown import own_cells
 from skimbal._encoding.training_data import TrainingData
 from skimbal._mlp.config import Config
 from skimbal._mlp.early_stopping import Validation
@@ -72,7 +71,7 @@ class FittedMLP:
 class BaseMLP(LogOddsClassifier[FittedMLP]):
     """An ensemble of perceptrons. Subclasses supply the options."""
 
-    categorical_features: Selection
+    categorical_features: ColumnSelection
     monotonic_cst: Constraints
     encoding: str | None
     random_state: Seed
@@ -261,7 +260,7 @@ class BaseMLP(LogOddsClassifier[FittedMLP]):
             - "feature_names": the columns' names, or "x0", "x1" and so on.
         """
         table = self._read(X)
-        data = own_cells(as_frame_or_matrix(X), table.schema.header)
+        data = copy_cells(as_frame_or_matrix(X), table.schema.header)
         scores = self._fitted.predictor.decision_function(table)
         return self._fitted.explainer.explain(table, scores, data)
 

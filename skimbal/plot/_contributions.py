@@ -19,8 +19,9 @@ from scipy.stats import rankdata
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from skimbal._columns.cells import EXACT_INTEGERS, Column, Distinct, is_gap
-from skimbal._columns.recognition import recognise
+from skimbal._columns.cells import EXACT_INTEGERS, is_missing
+from skimbal._columns.containers import Column, UniqueValues
+from skimbal._columns.inference import infer_kind
 from skimbal._mlp.estimator import BaseMLP
 from skimbal._utils.arrays import Label, Matrix
 from skimbal._utils.explanation import Explanation
@@ -243,7 +244,7 @@ class ClassContributions:
 def cell_ranks(cells: np.ndarray, is_categorical: bool) -> np.ndarray:
     """Place numbers and dates, however written, between 0 and 1. All else is NaN."""
     with suppress(ValueError):  # too few cells may leave open how to read them
-        kind, numbers = recognise(Column("", list(cells)), is_categorical)
+        kind, numbers = infer_kind(Column("", list(cells)), is_categorical)
         if kind.name in ("number", "date"):
             ranks = rankdata(numbers, nan_policy="omit")
             ranks -= np.nanmin(ranks)
@@ -256,7 +257,7 @@ def top_cell(cells: np.ndarray, values: np.ndarray) -> str | None:
 
     The means are smoothed toward zero, so that a rare value does not win by luck.
     """
-    codes = Distinct.of(list(cells)).rows + 1
+    codes = UniqueValues.from_cells(list(cells)).inverse + 1
     means = np.bincount(codes, values) / (np.bincount(codes) + 2)
     if means.max() <= 0:
         return None
@@ -275,7 +276,7 @@ def format_cell(cell: object) -> str:
 
 def _to_text(cell: object) -> str:
     """Keep every digit of a whole number, round a fraction, and drop a midnight."""
-    if is_gap(cell):
+    if is_missing(cell):
         return "missing"
     if not isinstance(cell, float | np.floating):
         return str(cell).removesuffix(" 00:00:00")
