@@ -1,5 +1,6 @@
 """scikit-learn estimators for imbalanced classification."""
 
+from skimbal import datasets as datasets
 from skimbal import plot
 from skimbal._compare.run import compare
 from skimbal._threshold.logged import tune_threshold
