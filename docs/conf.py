@@ -3,7 +3,7 @@
 project = "skimbal"
 extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc"]
 exclude_patterns = ["_build"]
-myst_heading_anchors = 2
+myst_heading_anchors = 3
 default_role = "literal"
 autodoc_typehints = "none"
 numpydoc_show_class_members = False

@@ -1,4 +1,4 @@
-"""Both studies run, at a small size, and make the figures that their pages show."""
+"""Both studies run, at a small size, and make the figures that their page shows."""
 
 import re
 import runpy
@@ -11,8 +11,8 @@ DOCS = Path(__file__).parents[1] / "docs"
 
 def run_study(name, *args, folder):
     runpy.run_path(DOCS / "examples" / f"study_{name}.py")["main"](*args, folder)
-    page = (DOCS / f"study-{name}.md").read_text(encoding="utf-8")
-    shown = set(re.findall(r"\(images/(.+?)\)", page))
+    page = (DOCS / "studies.md").read_text(encoding="utf-8")
+    shown = set(re.findall(rf"\(images/({name}-.+?)\)", page))
     assert {path.name for path in folder.iterdir()} == shown
     assert all((DOCS / "images" / figure).exists() for figure in shown)
 
