@@ -2,11 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from joblib import Memory
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
@@ -15,27 +13,24 @@ from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from skimbal._threshold.audit import audit
-from skimbal._threshold.choice import tune
-from skimbal._threshold.folds import (
+from skimbal._threshold.cache import MemoryOption
+from skimbal._threshold.costs import CostColumns, Costs
+from skimbal._threshold.cross_validation import (
     CV,
+    ScoredModel,
+    Trainer,
     check_unsplit,
     draw_folds,
     is_auto,
     is_drawn_here,
 )
-from skimbal._threshold.goal import OPTION_NAMES, Goal
-from skimbal._threshold.money.amounts import CostColumns
-from skimbal._threshold.preconditions import check_evidence, check_trade_off
-from skimbal._threshold.response import Response
-from skimbal._threshold.retuning import NewRows, retune
+from skimbal._threshold.goal import OPTION_NAMES, Goal, check_held_out, check_trade_off
+from skimbal._threshold.model import TunedModel
+from skimbal._threshold.objectives import ScorerInput, Scoring
+from skimbal._threshold.report import audit, summarise
 from skimbal._threshold.routing import Routes
-from skimbal._threshold.scores import by_sorted_class
-from skimbal._threshold.search.objectives import ScorerInput
-from skimbal._threshold.search.scoring import Costs, Scoring
-from skimbal._threshold.summary import summarise
-from skimbal._threshold.trainer import ScoredModel, Trainer
-from skimbal._threshold.tuning import TunedModel
+from skimbal._threshold.scores import Response, by_sorted_class
+from skimbal._threshold.tuning import tune
 from skimbal._utils.arrays import Label, Seed, take, take_metadata
 from skimbal._utils.base import Classifier
 from skimbal._utils.groups import expand_counts
@@ -85,14 +80,14 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
     confidence : float, default=None
         The probability that all the limits hold on new data from the same source.
         Without it they hold on the held-out rows, and on new data about half the time.
-        It needs one split or a frozen estimator, and no weights or groups. Copies of a
-        row count once, so the guarantee is about distinct rows. With costs by row, a
-        third of the held-out rows calibrate, and only the rest are evidence.
+        It needs one split or a frozen estimator, and no weights or groups. Duplicates
+        count once, so the guarantee is about distinct rows. With costs by row, a
+        third of the held-out rows calibrate, and only the rest test the limits.
     cv : "auto", int, float, splitter or list of splits, default="auto"
         An integer is that many shuffled stratified folds, and a fraction is one split
         that holds that share out. "auto" is 0.3 with `confidence`, else 5, or as few
-        as 2 if a class has fewer distinct rows or groups. These splits keep copies of
-        a row together. Several splits are followed by a fit on all rows; a single
+        as 2 if a class has fewer distinct rows or groups. These splits keep
+        duplicates together. Several splits are followed by a fit on all rows; a single
         split's model is kept. Around a bare network and without `confidence`, "auto"
         takes one fit, and tunes on the rows that its members hold out (see Notes).
     pos_label : label, default=None
@@ -103,7 +98,7 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         margins if the best threshold lies among probabilities rounded to 0 or 1.
     memory : str, Path or joblib.Memory, default=None
         A folder in which to cache fits, so that a search over thresholds or goals
-        trains each model once.
+        trains each model once. Clear it after editing or upgrading imported code.
     n_jobs : int, default=None
         The number of fits to run at once.
     verbose : int, default=0
@@ -152,10 +147,9 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
 
     Notes
     -----
-    Each fold's scores are carried into the units of `estimator_` before they are
-    pooled. The threshold is taken between the peak of the smoothed curve and the best
-    point by calibrated probabilities, which does better on new data than the curve's
-    highest point. It lies midway between two scores.
+    Each fold's scores are mapped to the units of `estimator_`, by quantile matching,
+    before they are pooled. The threshold is taken between the peak of the smoothed
+    curve and the best point by calibrated probabilities.
 
     The members of :class:`FocalMLPClassifier` and :class:`WeightedMLPClassifier` each
     hold out other rows for early stopping, so they serve as the folds. `best_score_`
@@ -204,7 +198,7 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         cv: CV = "auto",
         pos_label: Label | None = None,
         response_method: str = "auto",
-        memory: str | Path | Memory | None = None,
+        memory: MemoryOption = None,
         n_jobs: int | None = None,
         verbose: int = 0,
         random_state: Seed = 0,
@@ -257,28 +251,32 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         self
             The fitted tuner.
         """
+        # Read the labels, the goal and any costs in X.
         frozen = isinstance(self.estimator, FrozenEstimator)
         if frozen:
             check_is_fitted(self.estimator.estimator)
             check_unsplit(self.cv, groups)
-        labels = Labels.read(
-            y, sample_weight, self.estimator.classes_ if frozen else None
-        )
+        classes = self.estimator.classes_ if frozen else None
+        labels = Labels.read(y, sample_weight, classes)
         check_consistent_length(X, labels.codes, groups)
-        goal = Goal.of(
-            vars(self), labels.classes, positive_class(labels, self.pos_label)
-        )
-        response = Response.of(self.estimator, self.response_method, goal.positive)
+        positive = positive_class(labels, self.pos_label)
+        goal = Goal.from_options(vars(self), labels.classes, positive)
+        response = Response.from_option(self.estimator, self.response_method, positive)
         goal.check_threshold(response.method)
         columns = CostColumns().read(X, goal.cost_columns)
-        if self._divides_rows(goal) and (expanded := expand_counts(X, labels)):
+
+        # A table of counts can be split only once its rows are repeated.
+        if self._draws_splits(goal) and (expanded := expand_counts(X, labels)):
             X, groups = take(X, expanded.rows), take(groups, expanded.rows)
             params = take_metadata(params, expanded.rows, len(labels))
             labels, columns = expanded.labels, columns[expanded.rows]
+
+        # Divide the metadata between the estimator and the objective.
         routed = self._routes(goal.scoring).in_fit(labels.weights, groups, params)
         objective = goal.objective(ScorerInput(X, routed.scorer, len(labels)))
         check_trade_off(goal, objective, labels)
 
+        # Train the estimator, and score rows that it did not train on.
         trainer = Trainer(
             self.estimator, X, labels, routed.estimator, response, self.memory
         )
@@ -286,12 +284,14 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         if (held_out := scored.held_out) is not None:
             columns = columns[held_out.rows]
             held_out = replace(held_out, costs=goal.row_costs(columns))
+
+        # Search those scores for the rule that best meets the goal.
         tuning = tune(goal, objective, held_out)
         self._result = TunedModel(scored.estimator, response, goal, tuning, columns)
         return self
 
-    def _divides_rows(self, goal: Goal) -> bool:
-        """Return whether a fit draws its own splits, of rows that stand alone."""
+    def _draws_splits(self, goal: Goal) -> bool:
+        """Return whether a fit draws its own splits, and may repeat rows of X."""
         return (
             goal.fixed_threshold is None
             and is_drawn_here(self.cv)
@@ -302,23 +302,33 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
     def _train_and_score(
         self, trainer: Trainer, goal: Goal, groups: ArrayLike | None
     ) -> ScoredModel:
-        """Train the estimator unless it is frozen, and score rows unless none tune."""
-        model, X, labels = self.estimator, trainer.X, trainer.labels
-        frozen = isinstance(model, FrozenEstimator)
-        may_fit_once = is_auto(self.cv) and goal.confidence is None and not frozen
-        if goal.fixed_threshold is not None:
+        """Get a fitted estimator and held-out scores, with the fewest fits."""
+        X, labels, is_fixed = (
+            trainer.X,
+            trainer.labels,
+            goal.fixed_threshold is not None,
+        )
+        if isinstance(self.estimator, FrozenEstimator):
+            if is_fixed:
+                return ScoredModel(self.estimator, None)
+            held_out = trainer.response.score_rows(self.estimator, X, labels)
+            held_out = held_out.with_groups(X, None)
+            check_held_out(goal, labels, held_out.groups)
+            return ScoredModel(self.estimator, held_out)
+
+        may_fit_once = is_auto(self.cv) and goal.confidence is None
+        if is_fixed:
             # In a cache, this is then the same fit as that of a tuned threshold.
             if may_fit_once and self.memory and (scored := trainer.fit_once()):
                 return replace(scored, held_out=None)
-            return ScoredModel(model if frozen else trainer.fit(), None)
-        if frozen:
-            held_out = trainer.response.on_new_rows(model, X, labels, None)
-            check_evidence(goal, labels, held_out.row_groups)
-            return ScoredModel(model, held_out)
+            return ScoredModel(trainer.fit(), None)
         if may_fit_once and (scored := trainer.fit_once()):
             return scored
+
         folds = draw_folds(self.cv, goal, X, labels, groups, self.random_state)
-        return trainer.hold_out(folds, self.n_jobs, self.verbose)
+        if len(folds.splits) == 1:
+            return trainer.fit_split(folds)
+        return trainer.fit_folds(folds, self.n_jobs, self.verbose)
 
     def retune(
         self,
@@ -368,12 +378,25 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
                 "Metadata needs X and y."
             )
         tuner = clone(self).set_params(**fitted.goal.options() | changes)
-        goal = Goal.of(vars(tuner), fitted.classes, fitted.goal.positive)
+        goal = Goal.from_options(vars(tuner), fitted.classes, fitted.goal.positive)
         goal.check_threshold(fitted.response.method)
         metadata = self._routes(goal.scoring).in_score(options, groups)
         objective = goal.objective(ScorerInput(X, metadata))
-        new = NewRows(X, y, sample_weight, groups)
-        tuner._result = retune(fitted, goal, objective, new)
+
+        if X is None:
+            if any(given is not None for given in (y, sample_weight, groups)):
+                raise ValueError(
+                    "To retune on new rows, pass both X and y or, to reset only "
+                    "max_alert_rate, X alone."
+                )
+            tuner._result = fitted.retune(goal, objective)
+        elif y is None:
+            tuner._result = fitted.retune_on_unlabelled(goal, X, sample_weight, groups)
+        else:
+            labels = Labels.read(y, sample_weight, fitted.classes)
+            tuner._result = fitted.retune_on_labelled(
+                goal, objective, X, labels, groups
+            )
         return tuner
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -391,8 +414,7 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
             means ``classes_[1]``, whichever class is positive. With costs by row, the
             scores are expected savings.
         """
-        fitted = self._fitted
-        return fitted.tuning.rule.margins(fitted.scores(X))
+        return self._fitted.decision_function(X)
 
     @available_if(_estimator_has("predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -454,10 +476,10 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         """
         goal, rule = self._fitted.goal, self._fitted.tuning.rule
         labels = Labels.read(y, sample_weight, goal.classes)
-        rows = self._fitted.rows_of(X, labels)
+        rows = self._fitted.score_rows(X, labels)
         metadata = self._routes(goal.scoring).in_score(params)
         objective = goal.objective(ScorerInput(X, metadata))
-        return objective.of_rule(rows, rule.decide(rows.scores))
+        return objective.score(rows, rule.predict(rows.scores))
 
     def summary(
         self,
@@ -521,11 +543,11 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
 
     @property
     def threshold_(self) -> float | np.ndarray:
-        return self._fitted.tuning.rule.value
+        return self._fitted.tuning.rule.threshold
 
     @property
     def best_score_(self) -> float | None:
-        return self._fitted.tuning.objective
+        return self._fitted.tuning.score
 
     @property
     def fold_thresholds_(self) -> np.ndarray | None:

@@ -1,18 +1,20 @@
-"""The table of results, as text, HTML or a data frame."""
+"""The result of `compare`: pooling the folds, ranking the strategies, and the table."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from html import escape
-from typing import Literal
+from typing import Literal, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.stable.v2.typing import IntoDataFrame
 
-from skimbal._compare.judge import Judge, LimitResult
-from skimbal._compare.trial import Trial
-from skimbal._threshold.report.wording import aligned, amount, objective_name
+from skimbal._compare.evaluation import FoldResult
+from skimbal._threshold.evaluation import Proportion, Verdict
+from skimbal._threshold.goal import Goal
+from skimbal._threshold.limits import Limit
+from skimbal._threshold.report import align_columns, format_amount, objective_name
 from skimbal._utils.arrays import Label
 
 HEADINGS = {
@@ -27,6 +29,41 @@ HEADINGS = {
 }
 # A goal's own columns take the place of the others in the printed table.
 _BESIDE_A_GOAL = ("average_precision", "precision", "recall", "fit_time")
+
+
+@dataclass(frozen=True)
+class LimitResult:
+    """How a strategy stands to one limit.
+
+    Parameters
+    ----------
+    limit : float
+        The limit's value.
+    rate : float
+        The rate that it is on, over all the test rows. NaN if any fold has no rule.
+    verdict : {"met", "just missed", "missed", "not measured", "out of reach"}
+        Whether that rate meets the limit.
+    folds_met : ndarray of shape (n_folds,)
+        Whether each fold's own rate does.
+    """
+
+    limit: float
+    rate: float
+    verdict: str
+    folds_met: np.ndarray
+
+    @classmethod
+    def from_folds(cls, limit: Limit, folds: Sequence[Proportion | None]) -> Self:
+        """Pool the folds, where None is one in which no threshold met the limits."""
+        met = [
+            s is not None and Verdict.from_rate(limit, s) is Verdict.MET for s in folds
+        ]
+        rates = [rate for rate in folds if rate is not None]
+        if len(rates) < len(folds):
+            return cls(limit.value, np.nan, "out of reach", np.array(met))
+        pooled = Proportion.pooled(rates)
+        verdict = Verdict.from_rate(limit, pooled).value
+        return cls(limit.value, pooled.value, verdict, np.array(met))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -84,7 +121,7 @@ class Comparison:
         return frame.to_native()
 
     def __repr__(self) -> str:
-        return "\n".join([self._caption(), *aligned(self._cells())])
+        return "\n".join([self._caption(), *align_columns(self._cells())])
 
     def _repr_html_(self) -> str:
         html = [f"<table><caption>{escape(self._caption())}</caption>"]
@@ -138,33 +175,57 @@ class Comparison:
 
 
 def tabulate(
-    trials: Iterable[Trial], pos_label: Label | None, judge: Judge | None
+    results: Iterable[FoldResult], pos_label: Label | None, goal: Goal | None
 ) -> Comparison:
     """Gather each strategy's folds and, if there is a goal, put the best first."""
-    by_strategy = defaultdict(list)
-    for trial in trials:
-        by_strategy[trial.strategy].append(trial)
-    metrics = [*HEADINGS] if judge is None else ["objective", *HEADINGS]
+    folds = defaultdict(list)
+    for result in results:
+        folds[result.strategy].append(result)
+    metrics = [*HEADINGS] if goal is None else ["objective", *HEADINGS]
     scores = {
-        strategy: {name: np.array([getattr(t, name) for t in own]) for name in metrics}
-        for strategy, own in by_strategy.items()
+        strategy: {name: np.array([getattr(f, name) for f in own]) for name in metrics}
+        for strategy, own in folds.items()
     }
-    if judge is None:
+    if goal is None:
         return Comparison(scores, pos_label)
-    folds = {name: [t.attainment for t in own] for name, own in by_strategy.items()}
-    ranked = sorted(folds, key=lambda name: judge.rank(folds[name]))
+    limits = {strategy: _limit_results(goal, own) for strategy, own in folds.items()}
+    ranked = sorted(folds, key=lambda name: _rank(folds[name], limits[name].values()))
     return Comparison(
         {name: scores[name] for name in ranked},
         pos_label,
-        objective_name(judge.goal),
-        {name: judge.limits(folds[name]) for name in ranked},
+        objective_name(goal),
+        {name: limits[name] for name in ranked},
     )
+
+
+def _limit_results(goal: Goal, folds: list[FoldResult]) -> dict[str, LimitResult]:
+    return {
+        limit.name: LimitResult.from_folds(
+            limit, [None if fold.rates is None else fold.rates[i] for fold in folds]
+        )
+        for i, limit in enumerate(goal.limits.each)
+    }
+
+
+def _rank(folds: list[FoldResult], limits: Iterable[LimitResult]) -> tuple[int, float]:
+    """Return a key that sorts by meeting the limits, and then by the objective.
+
+    Without `confidence`, a rule is tuned to the very edge of a limit and falls on
+    either side of it by chance, so its near miss counts as met.
+    """
+    if n_without_rule := sum(fold.rates is None for fold in folds):
+        return 2, n_without_rule
+    accepted = [Verdict.MET]
+    if all(fold.is_tuned_to_limits for fold in folds):
+        accepted.append(Verdict.NEAR)
+    misses = any(limit.verdict not in accepted for limit in limits)
+    return int(misses), -float(np.mean([fold.objective for fold in folds]))
 
 
 def _cost(folds: np.ndarray) -> str:
     if np.isnan(folds).any():
         return "-"
-    return f"{amount(folds.mean())}±{amount(folds.std())}"
+    return f"{format_amount(folds.mean())}±{format_amount(folds.std())}"
 
 
 def _verdict(result: LimitResult) -> str:

@@ -1,4 +1,4 @@
-"""Cross-validating several strategies on the same folds."""
+"""`compare`: cross-validating several strategies on the same folds."""
 
 from collections.abc import Mapping
 from itertools import chain
@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, is_classifier
-from sklearn.utils import check_random_state, indexable
+from sklearn.utils import indexable
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
 from skimbal._compare.comparison import Comparison, tabulate
-from skimbal._compare.judge import Judge
+from skimbal._compare.evaluation import Evaluator, FoldResult, TrainingRows
 from skimbal._compare.strategies import default_strategies
-from skimbal._compare.trial import Task
+from skimbal._threshold.costs import Costs
 from skimbal._threshold.goal import Goal
+from skimbal._threshold.objectives import Scoring
 from skimbal._threshold.scores import response_method_of
-from skimbal._threshold.search.scoring import Costs, Scoring
-from skimbal._utils.arrays import Label, Seed
+from skimbal._utils.arrays import Label, Seed, draw_seed, take
 from skimbal._utils.groups import find_groups
 from skimbal._utils.labels import Labels, positive_class
 from skimbal._utils.splits import RowPairs, Split, Splitter, draw_splits
@@ -81,8 +81,8 @@ def compare(
         training rows, for the goal or else for F1. A :class:`ThresholdTuner` is only
         scored as it is.
     cv : int, splitter or iterable of splits, default=3
-        An integer means that many shuffled, stratified folds, which keep copies of a
-        row together.
+        An integer means that many shuffled, stratified folds, which keep duplicate
+        rows together.
     groups : array-like of shape (n_samples,), default=None
         Rows of one group stay together, in the folds, the tuning and the networks. A
         `cv` that divides a group is refused.
@@ -128,10 +128,12 @@ def compare(
         "max_alert_rate": max_alert_rate,
         "confidence": confidence,
     }
-    goal = Goal.of(options, labels.classes, positive)
+    goal = Goal.from_options(options, labels.classes, positive)
     row_groups = find_groups(X, labels, groups)
-    has_goal = scoring != "auto" or costs is not None or goal.limits
-    judge = Judge.of(goal, X, labels, row_groups) if has_goal else None
+    has_goal = scoring != "auto" or costs is not None or bool(goal.limits)
+    evaluator = Evaluator.from_data(
+        goal if has_goal else None, X, labels, positive, row_groups
+    )
     splits = draw_splits(
         5 if cv is None else cv, X, labels, groups, row_groups, random_state
     )
@@ -143,24 +145,43 @@ def compare(
         estimators = default_strategies(seed)
     _check_estimators(estimators)
 
-    tuner = ThresholdTuner(None, pos_label=goal.pos_label, random_state=seed)
-    tuner.set_params(**options)
-    task = Task(X, labels, groups, positive, tuner if tune else None, judge)
+    tuner = None
+    if tune:
+        tuner = ThresholdTuner(None, pos_label=goal.pos_label, random_state=seed)
+        tuner.set_params(**options)
     runs = Parallel(n_jobs, return_as="generator")(
-        delayed(task.run)(name, model, split)
+        delayed(_run_fold)(name, model, tuner, split, groups, evaluator)
         for name, model in estimators.items()
         for split in splits
     )
     if verbose:
         runs = tqdm(runs, "Folds", len(estimators) * len(splits))
-    return tabulate(chain.from_iterable(runs), goal.pos_label, judge)
+    return tabulate(chain.from_iterable(runs), goal.pos_label, evaluator.goal)
+
+
+def _run_fold(
+    name: str,
+    model: BaseEstimator,
+    tuner: ThresholdTuner | None,
+    split: Split,
+    groups: ArrayLike | None,
+    evaluator: Evaluator,
+) -> list[FoldResult]:
+    """Evaluate a strategy on one split: as it comes and, given a tuner, tuned."""
+    train = split.train
+    data = TrainingRows(
+        take(evaluator.X, train), evaluator.rows.labels[train].y, take(groups, train)
+    )
+    if tuner is None or isinstance(model, ThresholdTuner):
+        return evaluator.evaluate([data.fit(name, model)], split.test)
+    return evaluator.evaluate(data.fit_and_tune(name, model, tuner), split.test)
 
 
 def _one_seed(random_state: Seed) -> int:
     """Return a seed that gives every strategy the same tuning folds, for any n_jobs."""
     if isinstance(random_state, Integral):
         return int(random_state)
-    return check_random_state(random_state).randint(2**31 - 1)
+    return draw_seed(random_state)
 
 
 def _check_training_groups(splits: list[Split], groups: np.ndarray) -> None:

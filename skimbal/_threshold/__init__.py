@@ -1,1 +1,14 @@
-"""Decision rules that meet a goal on new data."""
+"""Tuning a classifier's decision rule, so that it meets a goal on new data.
+
+Start at `ThresholdTuner.fit`, which takes these steps:
+
+1. `goal` checks the options: one of the `objectives`, any `limits` and any `costs`.
+2. `cross_validation` trains the classifier and gives out-of-fold `scores`. It relies
+   on `routing` for metadata, and on the `cache`.
+3. `tuning` finds the rule: by a `search` along the `curve`, after a `calibration` if
+   costs are example-dependent, or by offsets if the task is `multiclass`.
+4. `model` holds the result, which predicts and can be tuned again.
+
+`report` writes the summary, from an `evaluation` of all the rows or of `segments`.
+`tune_threshold` is steps 1 and 3 alone.
+"""

@@ -1,4 +1,8 @@
-"""The exact counts and rates of every distinct threshold."""
+"""The confusion counts of a binary classifier at every threshold.
+
+One sort of the scores gives the true and false positives at each distinct score. The
+ROC and precision-recall curves, and every objective and limit, are read from those.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -25,7 +29,7 @@ class Curve:
     fp: np.ndarray
 
     @classmethod
-    def of(
+    def from_scores(
         cls,
         is_positive: np.ndarray,
         scores: np.ndarray,
@@ -42,11 +46,11 @@ class Curve:
 
     @classmethod
     def from_dict(cls, curve: Mapping[str, np.ndarray]) -> Self:
-        """Read the form that users see."""
+        """Read a tuner's `curve_`."""
         return cls(curve["threshold"], curve["tp"], curve["fp"])
 
     def to_dict(self) -> dict[str, np.ndarray]:
-        """Return the form that users see."""
+        """Return the curve as a tuner's `curve_` shows it."""
         return {name: getattr(self, name) for name in ("threshold", *_COUNTS, *_RATES)}
 
     def __len__(self) -> int:
@@ -102,7 +106,7 @@ class Curve:
 
 
 def spread(n_points: int, at_most: int) -> np.ndarray:
-    """Pick points along a curve: all at the top, then ever fewer, and the last."""
+    """Pick log-spaced points of a curve, including the first and the last."""
     return np.unique(np.geomspace(1, n_points, at_most).round().astype(int)) - 1
 
 

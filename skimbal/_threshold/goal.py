@@ -1,28 +1,37 @@
-"""What a rule is tuned for: the user's options, as they were at the fit."""
+"""The goal of a tuning: an objective to maximise, subject to limits.
+
+A `Goal` is the user's options as they were at the fit. The checks below it refuse a
+goal that no scores could serve, so they can all run before any model is trained.
+"""
 
 from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self, cast
 
 import numpy as np
 
 from skimbal._persistence.codec import saved_as
-from skimbal._threshold.held_out import RowCosts
-from skimbal._threshold.money.amounts import CostColumns
-from skimbal._threshold.search.limits import LIMIT_NAMES, Limit, Limits
-from skimbal._threshold.search.objectives import (
-    NO_INPUT,
+from skimbal._threshold.calibration import calibration_mask
+from skimbal._threshold.costs import (
+    CostColumns,
+    Costs,
+    RowCosts,
+    cost_columns,
+    unit_costs,
+)
+from skimbal._threshold.limits import LIMIT_NAMES, Limit, Limits
+from skimbal._threshold.objectives import (
+    CountObjective,
     Objective,
     ScorerInput,
-)
-from skimbal._threshold.search.scoring import (
-    Costs,
     Scoring,
-    cost_columns,
-    objective_of,
+    make_objective,
 )
+from skimbal._threshold.scores import HeldOut
 from skimbal._utils.arrays import Label
+from skimbal._utils.groups import Groups
+from skimbal._utils.labels import Labels
 from skimbal._utils.validation import check_number
 
 OPTION_NAMES = ("threshold", "scoring", "costs", *LIMIT_NAMES, "confidence")
@@ -48,7 +57,7 @@ class Goal:
     confidence: float | None = None
 
     @classmethod
-    def of(
+    def from_options(
         cls, options: Mapping[str, Any], classes: np.ndarray, positive: int | None
     ) -> Self:
         """Take a goal from among an estimator's options, and check it."""
@@ -81,7 +90,7 @@ class Goal:
         return cost_columns(self.costs)
 
     def row_costs(self, columns: CostColumns) -> RowCosts | None:
-        """Return the costs of the rows that `columns` holds, if they differ by row."""
+        """Return the costs of the rows that `columns` holds, if costs name columns."""
         return columns.row_costs(cast(dict, self.costs)) if self.cost_columns else None
 
     @property
@@ -97,7 +106,7 @@ class Goal:
         )
         return Limits(tuple(each), self.confidence)
 
-    def objective(self, scorer_input: ScorerInput = NO_INPUT) -> Objective:
+    def objective(self, scorer_input: ScorerInput | None = None) -> Objective:
         """Return what to maximise. Only a custom scorer reads `scorer_input`."""
         if self.costs is not None and self.scoring != "auto":
             raise ValueError(
@@ -105,7 +114,9 @@ class Goal:
                 "only one."
             )
         scoring, n_classes = self.resolved_scoring, len(self.classes)
-        return objective_of(scoring, self.costs, n_classes, self.positive, scorer_input)
+        return make_objective(
+            scoring, self.costs, n_classes, self.positive, scorer_input or ScorerInput()
+        )
 
     def check_threshold(self, method: str) -> None:
         """Require any fixed threshold to suit this goal, and the scores of `method`."""
@@ -139,3 +150,126 @@ class Goal:
         if self.limits:
             return "recall" if self.min_recall is None else "precision"
         return "f1_macro" if self.positive is None else "f1"
+
+
+def check_trade_off(goal: Goal, objective: Objective, labels: Labels) -> None:
+    """Refuse an objective under which a useless rule is as good as a perfect one.
+
+    This is the first call of a custom scorer, so an unsuitable one fails here too.
+    """
+    if goal.cost_columns:
+        objective = replace(goal, costs=unit_costs(cast(dict, goal.costs))).objective()
+    if isinstance(objective, CountObjective):
+        labels = Labels(goal.classes, np.arange(len(goal.classes)).repeat(2))
+    rows = HeldOut.from_scores(labels, labels.codes, goal.positive)
+    perfect = objective.score(rows, labels.codes)
+    if goal.positive is None:
+        return
+
+    flag_all = np.full(len(labels), goal.positive)
+    opposed = any(limit.name != "min_recall" for limit in goal.limits.each)
+    if objective.score(rows, flag_all) >= perfect and not opposed:
+        raise ValueError(
+            "Flagging every row gives the best value of this scoring or these "
+            "costs. Add min_precision, max_fpr or max_alert_rate, or use "
+            "scoring='f1'."
+        )
+    positives = np.flatnonzero(labels.codes == goal.positive)
+    flag_one = 1 - flag_all
+    flag_one[positives[:1]] = goal.positive
+    opposed = goal.min_recall is not None or len(positives) < 2
+    if not opposed and objective.score(rows, flag_one) >= perfect:
+        raise ValueError(
+            "Flagging a single positive gives the best value of this scoring or "
+            "these costs. Add min_recall, or use scoring='f1'."
+        )
+
+
+def check_held_out(goal: Goal, labels: Labels, groups: Groups) -> None:
+    """Require held-out rows that can support the goal, whatever their scores."""
+    check_class_sizes(labels, "held-out")
+    if goal.confidence is None:
+        return
+    check_independent(goal, labels, groups)
+    aside = ""
+    if goal.cost_columns:
+        is_tested = ~calibration_mask(labels, groups)
+        check_class_sizes(labels[~is_tested], "calibrating")
+        labels, groups = labels[is_tested], groups[is_tested]
+        aside = ", beside the third that calibrates costs by row"
+    distinct = groups.per_class(labels)
+    n_positives = int(distinct[goal.positive])
+    goal.limits.check_certifiable(n_positives, distinct.sum(), aside)
+
+
+def check_reusable(goal: Goal, held_out: HeldOut) -> None:
+    """Require that rows which were scored for another goal can support this one."""
+    if goal.confidence is not None and held_out.by_members:
+        raise ValueError(
+            f"confidence={goal.confidence} needs rows that the model never saw, "
+            "but these scores are from single members of the network, on rows that "
+            "stopped its training. Set confidence before fit, which then holds "
+            "rows out for it, or pass retune a new X and y."
+        )
+    check_splits(goal, len(held_out.fold_sizes), held_out.leaks)
+    check_held_out(goal, held_out.labels, held_out.groups)
+
+
+def check_independent(goal: Goal, labels: Labels, groups: Groups) -> None:
+    """Require independent rows of equal weight, as the binomial tests assume."""
+    if labels.weights is not None or groups.given:
+        raise ValueError(
+            f"confidence={goal.confidence} holds only for independent rows of "
+            "equal weight. Drop confidence, or drop sample_weight and groups and "
+            "hold out one row a group."
+        )
+
+
+def check_splits(goal: Goal, n_folds: int, leaks: bool) -> None:
+    """Require that a guarantee is about one model, and rows that are new to it."""
+    if goal.confidence is not None and n_folds > 1:
+        raise ValueError(
+            f"confidence={goal.confidence} holds only for the model that was "
+            f"scored, but {n_folds} folds score {n_folds} others. Fit with "
+            "cv='auto' or a fraction, or retune on new rows."
+        )
+    if goal.confidence is not None and leaks:
+        raise ValueError(
+            f"confidence={goal.confidence} needs distinct held-out rows that are "
+            "not trained on, but cv repeats some. Fit with cv='auto' or a "
+            "fraction, or retune on new rows."
+        )
+
+
+def check_class_sizes(labels: Labels, where: str, n_folds: int = 1) -> None:
+    """Require each class to have a row for each fold, not counting zero weights."""
+    for label, size in zip(labels.classes.tolist(), labels.sizes, strict=True):
+        if size < n_folds:
+            remedy = f"pass cv={size}" if size > 1 else "split the rows another way"
+            raise ValueError(
+                f"Class {label!r} has {size} of the {labels.sizes.sum()} {where} rows, "
+                f"but needs at least {n_folds}. Add rows of that class, or {remedy}."
+            )
+
+
+def check_needs_no_labels(goal: Goal, remedy: str) -> None:
+    """Require a goal that unlabelled rows can tune: only a maximum alert rate."""
+    if goal.max_alert_rate is None:
+        raise ValueError(
+            "Without labels, retune can only reset max_alert_rate, which is not set. "
+            f"Set it, or {remedy}."
+        )
+    lifted: dict[str, str | None] = {
+        limit.name: None for limit in goal.limits.each if limit.name != "max_alert_rate"
+    }
+    if goal.scoring not in ("auto", "recall"):
+        lifted["scoring"] = "auto"
+    if goal.costs is not None and not goal.cost_columns:
+        lifted["costs"] = None
+    if lifted:
+        held = " and ".join(f"{name}={getattr(goal, name)!r}" for name in lifted)
+        lifts = ", ".join(f"{name}={value!r}" for name, value in lifted.items())
+        raise ValueError(
+            f"Tuning for {held} needs labels. Pass {lifts} to keep only the budget, "
+            f"or {remedy}."
+        )

@@ -1,4 +1,10 @@
-"""Getting weights and other metadata to the inner estimator and the scorer."""
+"""Passing weights, groups and other metadata to the estimator and the scorer.
+
+With scikit-learn's metadata routing enabled, each gets what it requests. Without it,
+the weights go to the classifier, bare or last in a pipeline, and the groups to the
+steps that request them by default. Weights that cannot reach the classifier are an
+error.
+"""
 
 from dataclasses import dataclass
 from inspect import Parameter, signature
@@ -8,7 +14,6 @@ from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
     MethodMapping,
@@ -16,8 +21,14 @@ from sklearn.utils.metadata_routing import (
     process_routing,
 )
 
-from skimbal._threshold.search.scoring import Scoring, declines_weights
+from skimbal._threshold.objectives import Scoring, declines_weights
 from skimbal._utils.arrays import Metadata
+from skimbal._utils.unwrap import Step, unwrap
+
+_WEIGHT_ONLY_THE_TUNING = (
+    "To weight only the tuning, fit without sample_weight, then call "
+    "retune(X, y, sample_weight=...) on other rows."
+)
 
 
 @dataclass(frozen=True)
@@ -30,7 +41,7 @@ class Routed:
 
 @dataclass(frozen=True)
 class Routes:
-    """Those who may take metadata: a tuner, its estimator and its scorer."""
+    """A tuner, and the two consumers of its metadata."""
 
     tuner: BaseEstimator
     estimator: BaseEstimator
@@ -54,7 +65,11 @@ class Routes:
         """Divide the arguments of the tuner's `fit`."""
         frozen = isinstance(self.estimator, FrozenEstimator)
         weighted = weights is not None and not frozen
-        metadata = dict(metadata)
+        metadata, steps = dict(metadata), unwrap(self.estimator, fitted=False)
+        declined = _is_routing() and declines_weights(steps[-1].estimator, "fit")
+        if weighted and not declined:
+            _check_no_sampler(steps)
+
         if not _is_routing():
             if frozen and metadata:
                 raise TypeError(
@@ -62,17 +77,16 @@ class Routes:
                     "ignored. To reach a scorer, enable metadata routing."
                 )
             if weighted:
-                metadata.setdefault(_weight_name(self.estimator), weights)
+                metadata.setdefault(_weight_argument(steps[-1]), weights)
             return Routed(groups_for(self.estimator, groups) | metadata, scorer={})
 
         if weighted:
             metadata["sample_weight"] = weights
         routed = process_routing(self.router(), "fit", **metadata)
         if weighted and not (
-            _asks(self.estimator, "fit", "sample_weight")
-            or declines_weights(_last_step(self.estimator), "fit")
+            declined or _requests(self.estimator, "fit", "sample_weight")
         ):
-            raise _unweighted(self.estimator)
+            raise _unweighted_error(self.estimator)
         return Routed(
             estimator=groups_for(self.estimator, groups) | dict(routed.estimator.fit),
             scorer=self._scorer_groups(groups) | dict(routed.scorer.score),
@@ -91,7 +105,7 @@ class Routes:
         return {}
 
     def _scorer_groups(self, groups: ArrayLike | None) -> dict[str, object]:
-        if groups is None or not _asks(self.scoring, "score", "groups"):
+        if groups is None or not _requests(self.scoring, "score", "groups"):
             return {}
         return dict(process_routing(self.router(), "score", groups=groups).scorer.score)
 
@@ -102,71 +116,64 @@ def groups_for(estimator: BaseEstimator, groups: ArrayLike | None) -> dict[str, 
     With metadata routing off, that means one which requests them by default, bare or
     in a pipeline.
     """
-    if groups is None or _drops_rows(estimator):
+    steps = unwrap(estimator, fitted=False)
+    if groups is None or _drops_rows(steps):
         return {}
     if _is_routing():
-        return {"groups": groups} if _asks(estimator, "fit", "groups") else {}
-    if isinstance(estimator, Pipeline):
-        return {
-            f"{name}__{argument}": groups
-            for name, step in estimator.steps
-            if hasattr(step, "fit")
-            for argument in groups_for(step, groups)
-        }
-    takes_them = "groups" in signature(estimator.fit).parameters
-    return (
-        {"groups": groups} if takes_them and _asks(estimator, "fit", "groups") else {}
-    )
+        return {"groups": groups} if _requests(estimator, "fit", "groups") else {}
+    return {
+        f"{step.prefix}groups": groups
+        for step in steps
+        if hasattr(step.estimator, "fit")
+        and "groups" in signature(step.estimator.fit).parameters
+        and _requests(step.estimator, "fit", "groups")
+    }
 
 
-def _drops_rows(estimator: BaseEstimator) -> bool:
-    """Return whether a sampler parts the rows from their groups.
+def _drops_rows(steps: list[Step]) -> bool:
+    """Return whether a sampler leaves the rows out of line with their groups.
 
     An oversampler keeps the rows in order and only appends, which a network can follow.
     """
-    if not isinstance(estimator, Pipeline):
+    if not (samplers := [step.estimator for step in steps if step.is_sampler]):
         return False
-    steps = [step for _, step in estimator.steps]
-    if samplers := [step for step in steps if hasattr(step, "fit_resample")]:
-        # Imported here to keep `import skimbal` quick.
-        from imblearn.over_sampling.base import BaseOverSampler
+    # Imported here to keep `import skimbal` quick.
+    from imblearn.over_sampling.base import BaseOverSampler
 
-        return not all(isinstance(sampler, BaseOverSampler) for sampler in samplers)
-    return _drops_rows(steps[-1])
+    return not all(isinstance(sampler, BaseOverSampler) for sampler in samplers)
+
+
+def _check_no_sampler(steps: list[Step]) -> None:
+    """Refuse weights for a classifier whose training rows are resampled."""
+    *earlier, classifier = steps
+    if sampler := next((step for step in earlier if step.is_sampler), None):
+        raise ValueError(
+            f"{type(sampler.estimator).__name__} resamples the rows but not their "
+            f"sample_weight, so the weights cannot reach "
+            f"{type(classifier.estimator).__name__}. Drop the sampler or the weights. "
+            f"{_WEIGHT_ONLY_THE_TUNING}"
+        )
+
+
+def _weight_argument(classifier: Step) -> str:
+    """Return the name that takes weights to the classifier, without routing."""
+    parameters = signature(classifier.estimator.fit).parameters
+    takes_any = any(p.kind is Parameter.VAR_KEYWORD for p in parameters.values())
+    if "sample_weight" not in parameters and not takes_any:
+        raise _unweighted_error(classifier.estimator)
+    return f"{classifier.prefix}sample_weight"
+
+
+def _unweighted_error(estimator: BaseEstimator) -> ValueError:
+    return ValueError(
+        f"{type(estimator).__name__} does not take sample_weight in fit or, with "
+        f"metadata routing, does not request it. {_WEIGHT_ONLY_THE_TUNING}"
+    )
 
 
 def _is_routing() -> bool:
     return get_config()["enable_metadata_routing"]
 
 
-def _asks(consumer: object, method: str, name: str) -> bool:
+def _requests(consumer: object, method: str, name: str) -> bool:
     return bool(get_routing_for_object(consumer).consumes(method, [name]))
-
-
-def _last_step(estimator: BaseEstimator) -> BaseEstimator:
-    return _last_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
-
-
-def _prefix(estimator: BaseEstimator) -> str:
-    """Return what takes an argument to a pipeline's last step, without routing."""
-    if not isinstance(estimator, Pipeline):
-        return ""
-    name, last = estimator.steps[-1]
-    return f"{name}__{_prefix(last)}"
-
-
-def _weight_name(estimator: BaseEstimator) -> str:
-    last = _last_step(estimator)
-    parameters = signature(last.fit).parameters
-    open_ended = any(p.kind is Parameter.VAR_KEYWORD for p in parameters.values())
-    if "sample_weight" not in parameters and not open_ended:
-        raise _unweighted(last)
-    return f"{_prefix(estimator)}sample_weight"
-
-
-def _unweighted(estimator: BaseEstimator) -> ValueError:
-    return ValueError(
-        f"{type(estimator).__name__} does not take sample_weight in fit or, with "
-        "metadata routing, does not request it. To weight only the tuning, fit without "
-        "it, then call retune(X, y, sample_weight=...) on other rows."
-    )

@@ -1,16 +1,191 @@
-"""The scores that any fitted classifier gives to rows."""
+"""A classifier's scores, and the held-out rows that a rule is tuned on.
 
-from dataclasses import dataclass
-from typing import Any
+With two classes a row has one score, which is higher for the positive class. With more
+it has one for each class. Probabilities are preferred, but a confident model rounds
+many of them to exactly 0 or 1. Its *margins*, from `decision_function` or
+`predict_log_proba`, still rank such saturated rows, and are then kept as well.
+"""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
+from sklearn.frozen import FrozenEstimator
 
 from skimbal._persistence.codec import saved_as
+from skimbal._threshold.costs import RowCosts
+from skimbal._threshold.curve import Curve
+from skimbal._utils.arrays import take
+from skimbal._utils.groups import Groups, find_groups
+from skimbal._utils.labels import Labels
+from skimbal._utils.unwrap import unwrap
 from skimbal._utils.validation import check_choice
 
 _METHODS = ("predict_proba", "decision_function")
+_MARGIN_METHODS = ("decision_function", "predict_log_proba")
+_UNGROUPED = Groups(None)
+
+
+@saved_as("HeldOut")
+@dataclass(frozen=True)
+class HeldOut:
+    """Rows scored by a model that did not train on them, fold after fold."""
+
+    labels: Labels
+    scores: np.ndarray  # of the class `positive` or, if that is None, of each class
+    positive: int | None
+    fold_sizes: tuple[int, ...]
+    rows: np.ndarray | None = None  # positions in X; None is all of X, in order
+    groups: Groups = _UNGROUPED
+    costs: RowCosts | None = None  # only if they are example-dependent
+    # Only if some probabilities are saturated: the margins, and `find_saturation`.
+    margins: np.ndarray | None = None
+    saturation: np.ndarray | None = None
+    leaks: bool = False  # whether the user's split repeats them, or trains on them
+    by_members: bool = False  # whether a fold is an ensemble member's validation rows
+
+    @classmethod
+    def from_scores(
+        cls, labels: Labels, scores: np.ndarray, positive: int | None
+    ) -> Self:
+        """Describe every row of X as one fold."""
+        if len(scores) != len(labels):
+            raise ValueError(
+                f"Got {len(scores)} rows but {len(labels)} labels; expected one label "
+                "a row."
+            )
+        # The weights may be the user's own array, which a model must not keep.
+        labels = replace(labels, weights=deepcopy(labels.weights))
+        return cls(labels, scores, positive, fold_sizes=(len(labels),))
+
+    @cached_property
+    def curve(self) -> Curve:
+        """The counts at every threshold, if there are two classes."""
+        is_positive = self.labels.codes == self.positive
+        return Curve.from_scores(is_positive, self.scores, self.labels.weights)
+
+    @cached_property
+    def distinct_curve(self) -> Curve:
+        """The unweighted curve on which duplicates with the same label count once."""
+        if self.groups.ids is None:
+            return self.curve
+        is_positive = self.labels.codes == self.positive
+        keys = 2 * self.groups.ids + is_positive
+        curve = Curve.from_scores(is_positive, self.scores, 1 / np.bincount(keys)[keys])
+        return Curve(curve.threshold, curve.tp.round(), curve.fp.round())
+
+    def with_groups(self, X: Any, groups: ArrayLike | None) -> Self:
+        """Add the groups of these rows, which must be all of X."""
+        # Duplicates score alike, so there are none if all the scores differ.
+        is_binary = self.positive is not None
+        if groups is None and is_binary and len(self.curve) > len(self.labels):
+            return self
+        return replace(self, groups=find_groups(X, self.labels, groups))
+
+    def on_margins(self) -> Self:
+        """Return the same rows, with any margins in place of their scores."""
+        if self.margins is None:
+            return self
+        return replace(self, scores=self.margins, margins=None, saturation=None)
+
+    def needs_margins(self, threshold: float) -> bool:
+        """Return whether a threshold on the margins splits rows that tie at 0 or 1."""
+        flagged = self.on_margins().scores >= threshold
+        ties = (flagged[self.saturation == end] for end in (-1, 1))
+        return any(tie.any() and not tie.all() for tie in ties)
+
+    def folds(self) -> Iterator[Self]:
+        """Yield the rows of each fold."""
+        for start, stop in pairwise(accumulate(self.fold_sizes, initial=0)):
+            yield self[start:stop]
+
+    def __getitem__(self, which: np.ndarray | slice) -> Self:
+        """Return some of the rows as one fold, without margins."""
+        labels = self.labels[which]
+        return replace(
+            self,
+            labels=labels,
+            scores=self.scores[which],
+            fold_sizes=(len(labels),),
+            rows=take(self.rows, which),
+            groups=self.groups[which],
+            costs=None if self.costs is None else self.costs[which],
+            margins=None,
+            saturation=None,
+        )
+
+    def check_direction(self) -> None:
+        """Refuse a user's scores if they clearly rank the positive class last."""
+        labels = self.labels
+        sizes = labels.sizes if labels.counts is None else labels.totals
+        standard_error = np.sqrt((sizes.sum() + 1.0) / 12 / sizes[0] / sizes[1])
+        if (auc := self.curve.roc_auc) < 0.5 - max(3.3 * standard_error, 0.05):
+            other, own = labels.classes.tolist()[:: 1 if self.positive else -1]
+            raise ValueError(
+                f"y_score ranks the positive class, {own!r}, last (ROC AUC {auc:.2f}), "
+                f"so it seems to score {other!r}. Pass the column of predict_proba for "
+                f"{own!r} or the negated scores, or set pos_label={other!r}."
+            )
+
+
+@saved_as("Response")
+@dataclass(frozen=True)
+class Response:
+    """Which of a classifier's methods gives the scores, and for which class."""
+
+    method: str
+    positive: int | None
+    may_use_margins: bool  # in place of saturated probabilities
+
+    @classmethod
+    def from_option(
+        cls, model: BaseEstimator, response_method: str, positive: int | None
+    ) -> Self:
+        """Resolve the tuner's `response_method`."""
+        method = response_method_of(model, response_method)
+        if positive is None and method == "decision_function":
+            _check_one_score_a_class(model)
+        return cls(method, positive, may_use_margins=response_method == "auto")
+
+    def scores(self, model: BaseEstimator, X: Any) -> np.ndarray:
+        """Return the model's scores of X."""
+        return model_scores(model, X, self.method, self.positive)
+
+    def margins(self, model: BaseEstimator, X: Any) -> np.ndarray | None:
+        """Return the model's margins of X, if it has any and all are finite."""
+        if (method := margin_method_of(model)) is None:
+            return None
+        margins = _unchecked_scores(model, X, method, self.positive)
+        return margins if np.isfinite(margins).all() else None
+
+    def is_saturated(self, scores: np.ndarray) -> bool:
+        """Return whether margins might tell rows apart that these scores do not."""
+        return (
+            self.may_use_margins
+            and self.method == "predict_proba"
+            and self.positive is not None
+            and bool(find_saturation(scores).any())
+        )
+
+    def score_rows(self, model: BaseEstimator, X: Any, labels: Labels) -> HeldOut:
+        """Score rows that the model did not train on, with margins if they saturate."""
+        rows = HeldOut.from_scores(labels, self.scores(model, X), self.positive)
+        return self.add_margins(rows, model, X)
+
+    def add_margins(
+        self, rows: HeldOut, model: BaseEstimator, X: Any, *, always: bool = False
+    ) -> HeldOut:
+        """Add any margins to the scored rows of X, if they saturate or `always`."""
+        is_wanted = always or self.is_saturated(rows.scores)
+        if not is_wanted or (margins := self.margins(model, X)) is None:
+            return rows
+        return replace(rows, margins=margins, saturation=find_saturation(rows.scores))
 
 
 def response_method_of(model: BaseEstimator, response_method: str = "auto") -> str:
@@ -27,15 +202,21 @@ def response_method_of(model: BaseEstimator, response_method: str = "auto") -> s
     )
 
 
-def check_one_score_a_class(model: BaseEstimator) -> None:
-    """Refuse margins of pairs of classes, which the shape does not give away."""
-    while hasattr(model, "steps"):
-        model = model.steps[-1][1]
-    if getattr(model, "decision_function_shape", None) == "ovo":
-        raise ValueError(
-            "decision_function_shape='ovo' scores pairs of classes, but offsets need "
-            "one score a class. Use decision_function_shape='ovr'."
-        )
+def margin_method_of(model: BaseEstimator) -> str | None:
+    """Return the name of the method that gives margins, if there is one."""
+    return next((name for name in _MARGIN_METHODS if hasattr(model, name)), None)
+
+
+def model_scores(
+    model: BaseEstimator, X: Any, method: str, positive: int | None
+) -> np.ndarray:
+    """Return a fitted model's scores for the class whose code is `positive`.
+
+    With more than two classes, where `positive` is None, return one column a class:
+    log-probabilities, or the decision function as it is.
+    """
+    scores = _unchecked_scores(model, X, method, positive)
+    return finite_scores(scores, f"The estimator's {method}")
 
 
 def by_sorted_class(model: BaseEstimator, outputs: ArrayLike) -> np.ndarray:
@@ -49,66 +230,10 @@ def by_sorted_class(model: BaseEstimator, outputs: ArrayLike) -> np.ndarray:
     return -outputs if outputs.ndim == 1 else outputs[:, classes.argsort()]
 
 
-def model_scores(
-    model: BaseEstimator, X: Any, method: str, positive: int | None
-) -> np.ndarray:
-    """Return a fitted model's scores for the class whose code is `positive`.
-
-    With more than two classes, where `positive` is None, return one column a class:
-    log-probabilities, or the decision function as it is.
-    """
-    return finite_scores(
-        _scores(model, X, method, positive), f"The estimator's {method}"
-    )
-
-
-@np.errstate(divide="ignore", invalid="ignore")
-def _scores(
-    model: BaseEstimator, X: Any, method: str, positive: int | None
-) -> np.ndarray:
-    outputs = by_sorted_class(model, getattr(model, method)(X))
-    if positive is None:
-        return log_probabilities(outputs) if method == "predict_proba" else outputs
-    if outputs.ndim == 1:
-        return outputs if positive == 1 else -outputs
-    if method == "predict_log_proba":
-        return outputs[:, positive] - outputs[:, 1 - positive]
-    return outputs[:, positive].copy()
-
-
-@saved_as("Margins")
-@dataclass(frozen=True)
-class Margins:
-    """Scores that tell rows apart whose probabilities were rounded to 0 or to 1."""
-
-    values: np.ndarray
-    ends: np.ndarray  # the `saturation` of each row's probability
-
-    def cuts_a_tie(self, threshold: float) -> bool:
-        """Return whether a threshold on these parts rows that are at the same end."""
-        flagged = self.values >= threshold
-        at_ends = (flagged[self.ends == end] for end in (-1, 1))
-        return any(some.any() and not some.all() for some in at_ends)
-
-
-def saturation(probabilities: np.ndarray) -> np.ndarray:
+def find_saturation(probabilities: np.ndarray) -> np.ndarray:
     """Return -1 for a probability of 0, 1 for one within rounding of 1, else 0."""
     is_one = probabilities > 1 - 16 * np.finfo(probabilities.dtype).eps
     return is_one.astype(np.int8) - (probabilities == 0)
-
-
-def margin_method_of(model: BaseEstimator) -> str | None:
-    """Return the method, if any, whose scores go on where probabilities saturate."""
-    names = "decision_function", "predict_log_proba"
-    return next((name for name in names if hasattr(model, name)), None)
-
-
-def model_margins(
-    model: BaseEstimator, X: Any, method: str, positive: int | None
-) -> np.ndarray | None:
-    """Return the scores of a margin method, or None if they saturate too."""
-    margins = _scores(model, X, method, positive)
-    return margins if np.isfinite(margins).all() else None
 
 
 def log_probabilities(probabilities: np.ndarray) -> np.ndarray:
@@ -126,3 +251,29 @@ def finite_scores(scores: np.ndarray, source: str) -> np.ndarray:
             f"as row {rows[0]}. Scores must be finite: check the model and its input."
         )
     return scores
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _unchecked_scores(
+    model: BaseEstimator, X: Any, method: str, positive: int | None
+) -> np.ndarray:
+    outputs = by_sorted_class(model, getattr(model, method)(X))
+    if positive is None:
+        return log_probabilities(outputs) if method == "predict_proba" else outputs
+    if outputs.ndim == 1:
+        return outputs if positive == 1 else -outputs
+    if method == "predict_log_proba":
+        return outputs[:, positive] - outputs[:, 1 - positive]
+    return outputs[:, positive].copy()
+
+
+def _check_one_score_a_class(model: BaseEstimator) -> None:
+    """Refuse one-vs-one scores, whose shape does not give them away."""
+    classifier = unwrap(model, fitted=False)[-1].estimator
+    if isinstance(classifier, FrozenEstimator):
+        classifier = unwrap(classifier, fitted=True)[-1].estimator
+    if getattr(classifier, "decision_function_shape", None) == "ovo":
+        raise ValueError(
+            "decision_function_shape='ovo' scores pairs of classes, but offsets need "
+            "one score a class. Use decision_function_shape='ovr'."
+        )

@@ -1,4 +1,9 @@
-"""Label metrics and costs, computed for many rules at once from their counts."""
+"""Classification metrics, computed for many decision rules at once.
+
+A threshold search needs a metric at every candidate. So each metric here is a function
+of `Counts`, the confusion counts of a sequence of rules, and gives one value a rule.
+They agree with scikit-learn's metrics of the same names.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -9,7 +14,7 @@ import numpy as np
 
 
 class Counts(ABC):
-    """What a sequence of rules does to some rows. Methods give one value a rule."""
+    """The confusion counts of a sequence of rules. Methods give one value a rule."""
 
     @abstractmethod
     def __len__(self) -> int:
@@ -153,11 +158,6 @@ def _matthews_corrcoef(counts: Counts) -> np.ndarray:
     variances = (1 - actual @ actual) * (1 - np.square(predicted).sum(axis=0))
     covariance = _accuracy(counts) - actual @ predicted
     return covariance / np.sqrt(np.maximum(variances, _EPSILON))
-
-
-def negated_mean_cost(costs: np.ndarray, counts: Counts) -> np.ndarray:
-    """Judge by a matrix of the costs of each true by each predicted class."""
-    return counts.mean(-costs)
 
 
 _AVERAGED = {"precision": _precision, "recall": _recall, "f1": _f1, "jaccard": _jaccard}

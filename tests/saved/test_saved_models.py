@@ -20,7 +20,7 @@ from skimbal import (
     WeightedMLPClassifier,
 )
 from skimbal._persistence import codec
-from skimbal._threshold.search import smoothing
+from skimbal._threshold import search
 
 FOLDER = Path(__file__).parent
 
@@ -106,7 +106,7 @@ def outputs(name, model, X, y):
 @pytest.mark.parametrize(("version", "name"), SAVED)
 def test_a_saved_model_opens_whole(version, name, monkeypatch):
     if version < 4:  # to show that the held-out rows are intact, retune as it was then
-        monkeypatch.setattr(smoothing, "_MAX_PULL", 0)
+        monkeypatch.setattr(search, "_MAX_PULL", 0)
     saved, expected = fixture(version, name)
     _, X, y = cases()[name]
     results = outputs(name, pickle.loads(saved), X, y)

@@ -109,11 +109,11 @@ def test_the_cost_interval_covers_the_truth_on_skewed_amounts(group_size):
     assert np.median(reach) < 10
 
 
-def test_copies_are_no_further_evidence():
+def test_duplicates_do_not_narrow_the_intervals():
     tuner, again = tuned(), np.arange(len(y)).repeat(4)
     once = table(tuner.summary(X, y, by="channel"))["web"]
     text = tuner.summary(X.iloc[again], y[again], by="channel")
-    assert "Rows come in copies" in text
+    assert "Rows come in sets of duplicates" in text
     recall = numbers(table(text)["web"]["Recall"])
     assert recall == pytest.approx(numbers(once["Recall"]), abs=0.7)
 

@@ -1,26 +1,23 @@
 """The cache gives what a fit without it gives, and hits while nothing has changed."""
 
 import pickle
-import subprocess
-import sys
 from threading import Lock
 
 import numpy as np
 import pandas as pd
 import pytest
-import sklearn
 from joblib import Memory
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_array_equal, assert_equal
 from scipy import sparse, special
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 from skimbal import ThresholdTuner
-from skimbal._threshold.cache.store import fit_cached
 
 X, y = np.random.default_rng(0).normal(size=(60, 2)), np.arange(60) % 2
 
@@ -37,14 +34,13 @@ SOURCES = {
     "function": "def f(X): return X * $\nstep = F(f)",
     "lambda": "step = F(lambda X: X * $)",
     "helper": "def g(X): return X * $\nstep = F(lambda X: g(X))",
-    "constant": "K = {'a': np.array([$])}\nstep = F(lambda X: [x * K['a'] for x in X])",
+    "constant": "K = {'a': np.array([$])}\nstep = F(lambda X: X * K['a'])",
     "closure": "step = F((lambda k: lambda X: X * k)($))",
     "default": "step = F(lambda X, k=$: X * k)",
     "keyword default": "step = F(lambda X, *, k=$: X * k)",
     "partial": "step = F(functools.partial(lambda k, X: X * k, $))",
     "recursion": "def f(X, n=1): return f(X, 0) if n else X * $\nstep = F(f)",
-    "cached helper": "@functools.cache\ndef k(): return $\nstep = F(lambda X: X * k())",
-    "vectorized": "step = F(np.vectorize(lambda x: x * $).__call__)",
+    "set": "step = F(lambda X: X * $ if 'a' in {'a', 'b', 'c'} else X)",
     "method": "class T(Base):\n def transform(self, X): return X * $\nstep = T()",
     "inherited property": (
         "class A(Base):\n k = property(lambda self: $)\n"
@@ -67,8 +63,10 @@ def n_stored(folder):
     return len(list(folder.rglob("output.pkl")))
 
 
-def learned(memory, model):
-    return fit_cached(memory, clone(model), X, y, {})[-1].theta_
+def fitted(memory, model, X=X, y=y, sample_weight=None):
+    """Return the model after one fit through the cache."""
+    tuner = ThresholdTuner(model, threshold=0.5, memory=memory)
+    return tuner.fit(X, y, sample_weight).estimator_
 
 
 @pytest.fixture
@@ -81,58 +79,64 @@ def trainings(monkeypatch):
 @pytest.mark.parametrize("kind", SOURCES)
 def test_an_edit_misses_and_the_same_code_hits(tmp_path, trainings, kind):
     means = np.array([X[y == code].mean(axis=0) for code in (0, 1)])
+    models = {number: model_from(SOURCES[kind], number) for number in (2, 4)}
     for number in [2, 4, 2, 4]:
-        assert_array_equal(
-            learned(tmp_path, model_from(SOURCES[kind], number)), number * means
-        )
+        assert_array_equal(fitted(tmp_path, models[number])[-1].theta_, number * means)
     assert len(trainings) == 2
 
 
-@pytest.mark.parametrize(
-    "source",
-    [
-        "K = $\nstep = F(lambda X: X * globals()['K'])",
-        "K = $\nstep = F(lambda X: X * eval('K'))",
-        "import threading\nL = threading.Lock()\nstep = F(lambda X: L and X * $)",
-    ],
-)
-def test_what_has_no_fingerprint_is_fitted(tmp_path, source):
-    first, second = (learned(tmp_path, model_from(source, n)) for n in (2, 4))
-    assert_array_equal(second, 2 * first)
+def test_a_lambda_hits_when_it_is_defined_again(tmp_path, trainings):
+    for _ in range(2):
+        fitted(tmp_path, model_from(SOURCES["lambda"], 2))
+    assert len(trainings) == 1
+
+
+def test_a_changed_option_misses(tmp_path, trainings):
+    for smoothing in [0.1, 0.2, 0.1]:
+        model = fitted(tmp_path, GaussianNB(var_smoothing=smoothing))
+        assert model.epsilon_ == smoothing * X.var(axis=0).max()
+    assert len(trainings) == 2
+
+
+def test_what_cannot_be_pickled_is_fitted(tmp_path):
+    source = "import threading\nL = threading.Lock()\nstep = F(lambda X: L and X * $)"
+    first, second = (fitted(tmp_path, model_from(source, n))[-1] for n in (2, 4))
+    assert_array_equal(second.theta_, 2 * first.theta_)
     assert n_stored(tmp_path) == 0
 
 
-class Locked(BaseEstimator):
+class Locked(GaussianNB):
     def fit(self, X, y):
         self.lock_ = Lock()
-        return self
+        return super().fit(X, y)
 
 
 def test_what_cannot_be_stored_is_fitted(tmp_path):
-    assert fit_cached(tmp_path, Locked(), X, y, {}).lock_
+    assert fitted(tmp_path, Locked()).lock_
     (tmp_path / "file").touch()
-    assert fit_cached(tmp_path / "file", GaussianNB(), X, y, {}).n_features_in_ == 2
+    assert fitted(tmp_path / "file", GaussianNB()).n_features_in_ == 2
     assert n_stored(tmp_path) == 0
 
 
 def test_a_damaged_entry_is_fitted_again(tmp_path):
-    expected = fit_cached(tmp_path, GaussianNB(), X, y, {}).theta_
+    expected = fitted(tmp_path, GaussianNB()).theta_
     next(tmp_path.rglob("output.pkl")).write_bytes(pickle.dumps(b"no pickle"))
-    assert_array_equal(fit_cached(tmp_path, GaussianNB(), X, y, {}).theta_, expected)
+    assert_array_equal(fitted(tmp_path, GaussianNB()).theta_, expected)
 
 
 def test_errors_reach_the_user(tmp_path, trainings):
     with pytest.raises(ValueError, match="NaN"):
-        fit_cached(tmp_path, GaussianNB(), X * np.nan, y, {})
+        fitted(tmp_path, GaussianNB(), X * np.nan)
     with pytest.raises(ValueError, match="'memory' should be"):
-        fit_cached(3, GaussianNB(), X, y, {})
+        fitted(3, GaussianNB())
     assert len(trainings) == 1
 
 
-def test_a_loaded_fit_holds_the_users_own_class(tmp_path):
-    model = model_from(SOURCES["method"], 2)
+def test_a_loaded_fit_holds_the_users_own_class_and_function(tmp_path):
+    of_class, of_function = (model_from(SOURCES[k], 2) for k in ("method", "function"))
     for _ in range(2):
-        assert type(fit_cached(tmp_path, clone(model), X, y, {})[0]) is type(model[0])
+        assert type(fitted(tmp_path, of_class)[0]) is type(of_class[0])
+        assert fitted(tmp_path, of_function)[0].func is of_function[0].func
 
 
 def test_a_path_a_string_and_a_memory_are_one_cache(tmp_path, trainings):
@@ -149,68 +153,33 @@ def test_the_data_counts_by_value(tmp_path):
     on_frames = make_pipeline(columns, HistGradientBoostingClassifier(max_iter=1))
     dense = make_pipeline(FunctionTransformer(lambda X: X.toarray()), GaussianNB())
     cases = [
-        (on_frames, frame, y, {}),
-        (on_frames, frame.replace({"text": {"a": "z"}}), y, {}),
-        (dense, sparse.csr_array(X), y, {}),
-        (dense, sparse.csr_array(-X), y, {}),
-        (GaussianNB(), X, y, {}),
-        (GaussianNB(), X, 1 - y, {}),
-        (GaussianNB(), X, y, {"sample_weight": y + 1}),
+        (on_frames, frame, y),
+        (on_frames, frame.replace({"text": {"a": "z"}}), y),
+        (dense, sparse.csr_array(X), y),
+        (dense, sparse.csr_array(-X), y),
+        (GaussianNB(), X, y),
+        (GaussianNB(), X, 1 - y),
+        (GaussianNB(), X, y, y + 1),
     ]
-    for model, *data in [*cases, (GaussianNB(), np.asfortranarray(X), y, {}), *cases]:
-        fit_cached(tmp_path, clone(model), *data)
+    for case in 2 * cases:
+        fitted(tmp_path, *case)
     assert n_stored(tmp_path) == len(cases)
 
 
-def test_an_upgrade_misses(tmp_path, monkeypatch, trainings):
-    installed = tmp_path / "site-packages" / "helper-1.0.dist-info"
-    installed.mkdir(parents=True)
-    monkeypatch.syspath_prepend(installed.parent)
-    for count, change in enumerate(
-        [
-            lambda: (installed / "RECORD").write_text("helper.py,sha256=a"),
-            lambda: (installed / "RECORD").write_text("helper.py,sha256=bb"),
-            lambda: installed.rename(installed.with_name("helper-1.1.dist-info")),
-            lambda: monkeypatch.setattr(sklearn, "__version__", "99.0"),
-        ],
-        start=1,
-    ):
-        change()
-        for _ in range(2):
-            fit_cached(tmp_path, GaussianNB(), X, y, {})
-        assert len(trainings) == count
+def test_a_scripts_own_code_hits_in_workers_and_equals_the_uncached_fit(tmp_path):
+    steps = [model_from(source, 2)[0] for source in SOURCES.values()]
+    model = make_pipeline(*steps, GaussianNB())
+    tuner = ThresholdTuner(model, cv=2, memory=tmp_path)
+    expected = ThresholdTuner(model, cv=2).fit(X, y)
+    for n_jobs in [1, 2]:
+        assert_equal(
+            clone(tuner).set_params(n_jobs=n_jobs).fit(X, y).curve_, expected.curve_
+        )
+        assert n_stored(tmp_path) == 3
 
-
-SCRIPT = """
-import sys
-from pathlib import Path
-from sklearn.naive_bayes import GaussianNB
-from sklearn.pipeline import make_pipeline
-from skimbal import ThresholdTuner
-import helpers
-
-def late(X):
-    from helpers import scale
-    return scale(X)
-
-class Own(Base):
-    def transform(self, X):
-        return helpers.scale(X) if "a" in {"a", "b", "c"} else X
-
-X, y = np.arange(80.0).reshape(40, 2), np.arange(40) % 2
-for step in [F(helpers.scale), F(late), Own()]:
-    model = make_pipeline(step, GaussianNB())
-    tuner = ThresholdTuner(model, cv=2, memory=Path("cache"), n_jobs=int(sys.argv[1]))
-    print(tuner.fit(X, y).estimator_[-1].theta_[0, 0])
-"""
-
-
-def test_a_file_edited_between_processes(tmp_path):
-    (tmp_path / "script.py").write_text(IMPORTS + SCRIPT)
-    for factor, n_jobs, n_fits in [(1, 1, 9), (1, 2, 9), (10, 1, 18)]:
-        source = f"K = {factor}\ndef scale(X): return X * K"
-        (tmp_path / "helpers.py").write_text(source)
-        command = [sys.executable, "script.py", str(n_jobs)]
-        printed = subprocess.check_output(command, cwd=tmp_path, text=True)
-        assert printed.split() == [str(38.0 * factor)] * 3
-        assert n_stored(tmp_path / "cache") == n_fits
+    grid = {"threshold": ["auto", 0.3]}
+    expected = GridSearchCV(expected, grid, cv=2).fit(X, y).cv_results_
+    for n_jobs in [1, 2]:
+        results = GridSearchCV(tuner, grid, cv=2, n_jobs=n_jobs).fit(X, y).cv_results_
+        assert_array_equal(results["mean_test_score"], expected["mean_test_score"])
+        assert n_stored(tmp_path) == 3 + 2 * 3

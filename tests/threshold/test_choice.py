@@ -1,5 +1,7 @@
 """Which threshold is chosen, and how well it does on new rows."""
 
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -7,7 +9,7 @@ from scipy.stats import norm
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.metrics import f1_score, fbeta_score, make_scorer
+from sklearn.metrics import f1_score, fbeta_score, make_scorer, precision_score
 
 from skimbal import ThresholdTuner, tune_threshold
 
@@ -135,3 +137,13 @@ def test_a_scorer_may_rule_thresholds_out(data):
     rule = tune_threshold(y, X[:, 0], scoring=make_scorer(recall_if_precise))
     expected = tune_threshold(y, X[:, 0], min_precision=0.5)
     assert 0.8 * expected.score < rule.score <= expected.score
+
+
+def test_only_a_scorers_undefined_metric_warnings_are_silenced():
+    def scorer(model, X, y):
+        warnings.warn("of the user's own", stacklevel=1)
+        return make_scorer(precision_score)(model, X, y)
+
+    with pytest.warns(UserWarning, match="of the user's own") as caught:
+        tune_threshold([0, 0, 1, 0, 1], np.arange(5.0), scoring=scorer, min_recall=0.5)
+    assert {each.category for each in caught} == {UserWarning}

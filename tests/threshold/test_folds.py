@@ -117,6 +117,28 @@ def test_weights_that_cannot_reach_the_estimator_are_refused(data, enabled):
         ThresholdTuner(KNeighborsClassifier()).fit(*data, np.ones(1000))
 
 
+@pytest.mark.parametrize("enabled", [False, True])
+@pytest.mark.parametrize("threshold", ["auto", 0.5])
+def test_weights_behind_a_sampler_are_refused_by_name(
+    data, spy, fits, enabled, threshold
+):
+    model = make_sampling_pipeline(FunctionTransformer(), SMOTE(), make_pipeline(spy))
+    with (
+        sklearn.config_context(enable_metadata_routing=enabled),
+        pytest.raises(ValueError, match=r"SMOTE resamples .* cannot reach FirstColumn"),
+    ):
+        ThresholdTuner(model, threshold=threshold).fit(*data, np.ones(1000))
+    assert not fits
+
+
+def test_weights_that_a_resampled_classifier_declines_still_tune(data, spy, routing):
+    X, y = data
+    weights = np.exp(X[:, 2])
+    model = make_sampling_pipeline(SMOTE(), spy.set_fit_request(sample_weight=False))
+    tuner = ThresholdTuner(model).fit(X, y, weights)
+    assert tuner.curve_["tp"][-1] == pytest.approx(weights @ y)
+
+
 def test_other_parameters_are_split_only_if_they_have_a_value_a_row(data, spy, fits):
     X, y = data
     ThresholdTuner(spy, cv=0.5).fit(X, y, note=X[:, 1].tolist())
@@ -191,7 +213,7 @@ def test_the_form_of_X_changes_nothing(data, form):
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
-def test_frames_with_text_and_gaps_reach_the_estimator(data, frame):
+def test_frames_with_text_and_missing_values_reach_the_estimator(data, frame):
     X, y = data
     size = np.where(X[:, 2] > 1, np.nan, X[:, 0].round())
     table = frame({"size": size, "kind": ["a", "b"] * 500})

@@ -139,7 +139,7 @@ def test_scores_that_are_only_useless_are_not_refused():
 
 
 @pytest.mark.parametrize("cv", ["auto", 0.3])
-def test_copies_are_held_out_together_whatever_their_labels(data, spy, fits, cv):
+def test_duplicates_are_held_out_together_whatever_their_labels(data, spy, fits, cv):
     X, y = np.tile(data[0], (3, 1)), np.r_[data[1], data[1], data[1][::-1]]
     ThresholdTuner(spy, cv=cv).fit(X, y)
     assert len(fits[0]["X"]) < len(X)
@@ -147,13 +147,13 @@ def test_copies_are_held_out_together_whatever_their_labels(data, spy, fits, cv)
         assert set(np.unique(fit["X"][:, 0], return_counts=True)[1]) == {3}
 
 
-def test_a_users_splitter_may_divide_copies(data, spy, fits):
+def test_a_users_splitter_may_divide_duplicates(data, spy, fits):
     X, y = np.tile(data[0], (2, 1)), np.tile(data[1], 2)
     ThresholdTuner(spy, cv=KFold(2)).fit(X, y)
     assert_array_equal(fits[0]["X"], data[0])
 
 
-def test_compare_is_not_flattered_by_copies(data):
+def test_compare_is_not_flattered_by_duplicates(data):
     X, y = data[0][:, 2:].repeat(3, axis=0), data[1].repeat(3)
     scores = compare(X, y, {"Nearest": KNeighborsClassifier(1)}).scores
     assert scores["Nearest, tuned"]["f1"].max() < 0.25
@@ -185,7 +185,7 @@ def test_confidence_holds_on_copied_rows(spy, name, frozen):
         thresholds.append(tuner.threshold_)
     recall, fpr = norm.sf(thresholds, 2), norm.sf(thresholds)
     assert 0.88 <= np.mean(recall >= 0.8 if name == "min_recall" else fpr <= 0.1) < 0.99
-    assert "counting copies once" in tuner.summary()
+    assert "counting duplicates once" in tuner.summary()
 
 
 @pytest.mark.parametrize("held_out", [range(500, 1000), [*range(600, 1000)] * 2])

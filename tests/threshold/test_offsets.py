@@ -9,7 +9,7 @@ from scipy.special import softmax
 from sklearn.metrics import confusion_matrix, f1_score
 
 from skimbal import tune_threshold
-from skimbal._threshold.search.offsets import _Leaders, _Transfers
+from skimbal._threshold.multiclass import _Leaders, _Transfers
 from skimbal._utils.labels import Labels
 from skimbal._utils.metrics import ALL_CLASS_METRICS, Confusion
 
@@ -36,7 +36,7 @@ def test_transfers_count_as_confusion_matrices_do():
 def test_the_leaders_stay_the_argmax_despite_ties():
     rng = np.random.default_rng(0)
     scores, offsets = rng.integers(4, size=(300, 6)), np.zeros(6)
-    leaders = _Leaders.of(scores - offsets)
+    leaders = _Leaders.from_margins(scores - offsets)
     for code in rng.integers(6, size=40):
         rivals = leaders.without(code, scores, offsets)
         offsets[code] = rng.integers(3)

@@ -166,9 +166,9 @@ def test_a_guarantee_rests_on_rows_that_did_not_calibrate():
     tuning = tuner._fitted.tuning
     assert tuner.curve_["tp"][-1] + tuner.curve_["fp"][-1] == pytest.approx(2000, abs=2)
     others = X.copy()
-    others.loc[tuning.evidence.rows, "x"] += 0.3
+    others.loc[tuning.evaluated.rows, "x"] += 0.3
     moved = tuned(others, min_recall=0.8, confidence=0.9, cv=0.75)._fitted.tuning
-    assert_array_equal(moved.calibration.log_odds, tuning.calibration.log_odds)
+    assert_array_equal(moved.calibrator.log_odds, tuning.calibrator.log_odds)
     with pytest.raises(ValueError, match="beside the third that calibrates"):
         tuned(min_recall=0.99, confidence=0.9)
 

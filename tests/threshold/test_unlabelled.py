@@ -1,6 +1,7 @@
 """Resetting an alert budget on rows that have no labels."""
 
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -29,7 +30,8 @@ def test_it_flags_the_most_that_the_budget_allows(tuner, decimals, weights, budg
     rates = np.array([np.average(X[:, 0] >= t, weights=weights) for t in X[:, 0]])
     rate = np.average(reset.predict(X), weights=weights)
     assert rate == pytest.approx(rates[rates <= budget].max())
-    assert reset._fitted.tuning.budget.alert_rate == pytest.approx(rate)
+    reported = re.search(r"of them \((.*)%\)", reset.summary())[1]
+    assert float(reported) == pytest.approx(100 * rate, abs=0.05)
 
 
 def test_it_claims_nothing_unmeasured_and_trains_nothing(tuner, fits):

@@ -1,16 +1,26 @@
-"""Limits on a rule's rates: which thresholds meet them, and why none does."""
+"""Limits on precision, recall, false-positive rate and alert rate.
 
+By default a threshold meets a limit if its rate on the held-out rows does. With
+`confidence` it must pass an exact binomial test, which *certifies* that the limit holds
+on new rows. The `risk` of such a test is its significance level.
+
+References
+----------
+Tong, Feng and Li (2018), "Neyman-Pearson classification algorithms and NP receiver
+operating characteristics", for the order statistic.
+
+Angelopoulos, Bates, Candes, Jordan and Lei (2021), "Learn then Test", for testing
+thresholds in a fixed sequence from several starts.
+"""
+
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.stats import binom
 
 from skimbal._threshold.curve import Curve
-from skimbal._threshold.held_out import HeldOut
-from skimbal._threshold.search.guarantees import (
-    certify_precision,
-    most_errors,
-    rows_needed,
-)
+from skimbal._threshold.scores import HeldOut
 from skimbal._utils.validation import check_number
 
 LIMIT_NAMES = ("min_precision", "min_recall", "max_fpr", "max_alert_rate")
@@ -45,13 +55,13 @@ class Limit:
         return rates >= self.value if self.is_floor else rates <= self.value
 
     def certified(self, curve: Curve, risk: float) -> np.ndarray:
-        """Mark the thresholds that meet it on new rows, but with chance `risk`."""
+        """Mark the thresholds that meet it on new rows, at significance `risk`."""
         if self.name == "min_precision":
-            return certify_precision(curve.tp, curve.fp, self.value, risk)
+            return _certify_precision(curve.tp, curve.fp, self.value, risk)
         if self.name == "min_recall":
-            return curve.fn <= most_errors(curve.n_positives, 1 - self.value, risk)
+            return curve.fn <= _most_errors(curve.n_positives, 1 - self.value, risk)
         errors = curve.fp if self.name == "max_fpr" else curve.alerts
-        return errors <= most_errors(errors[-1], self.value, risk)
+        return errors <= _most_errors(errors[-1], self.value, risk)
 
 
 @dataclass(frozen=True)
@@ -86,8 +96,8 @@ class Limits:
             )
 
     def check_certifiable(self, n_positives: int, n_rows: int, aside: str = "") -> None:
-        """Require enough distinct rows for a faultless rule to earn the guarantee."""
-        evidence = {
+        """Require enough distinct rows for a perfect rule to pass the tests."""
+        sample_sizes = {
             "min_precision": (n_positives, "positives"),
             "min_recall": (n_positives, "positives"),
             "max_fpr": (n_rows - n_positives, "negatives"),
@@ -95,8 +105,8 @@ class Limits:
         }
         for limit in self.each:
             error_rate = 1 - limit.value if limit.is_floor else limit.value
-            needed = rows_needed(error_rate, self._risk)
-            available, noun = evidence[limit.name]
+            needed = _rows_needed(error_rate, self._risk)
+            available, noun = sample_sizes[limit.name]
             if available < needed:
                 raise ValueError(
                     f"{limit} with confidence={self.confidence} needs at least "
@@ -108,8 +118,8 @@ class Limits:
     def allowed(self, held_out: HeldOut) -> np.ndarray:
         """Mark the thresholds that meet every limit. Flagging nothing meets none.
 
-        Copies are no further evidence, so a guarantee is earned on the distinct rows.
-        It must also hold on the rows as they come, whose rates may differ.
+        Duplicates are not independent, so a guarantee is tested on the distinct rows.
+        It must also hold with the duplicates, since their rates may differ.
         """
         curve = held_out.curve
         allowed = np.ones(len(curve), dtype=bool)
@@ -119,7 +129,7 @@ class Limits:
                 allowed &= limit.met(curve)
             else:
                 allowed &= limit.certified(curve, self._risk)
-                if held_out.row_groups.ids is not None:
+                if held_out.groups.ids is not None:
                     allowed &= limit.certified(held_out.distinct_curve, self._risk)
         return allowed
 
@@ -141,7 +151,7 @@ class Limits:
 
     @property
     def _risk(self) -> float:
-        """Each limit's share of the chance of failure, so that all hold together."""
+        """Each limit's significance level, with a Bonferroni correction."""
         return (1 - (self.confidence or 0)) / len(self.each)
 
     def _best_attainable(self, held_out: HeldOut, limit: Limit) -> float | None:
@@ -158,3 +168,45 @@ class Limits:
             else:
                 strict = step
         return workable
+
+
+def _rows_needed(error_rate: float, risk: float) -> int:
+    """Return the fewest rows that, with no error, show the rate of errors is lower."""
+    return math.ceil(math.log(risk) / math.log1p(-error_rate))
+
+
+def _most_errors(n_rows: float, error_rate: float, risk: float) -> int:
+    """Return the most errors in `n_rows` that still show the true rate is lower.
+
+    Errors grow steadily along the curve, so the rule that stops at this count is an
+    order statistic, and its true rate is too high with probability at most `risk`.
+    """
+    count = int(binom.ppf(risk, n_rows, error_rate))
+    return count if binom.cdf(count, n_rows, error_rate) <= risk else count - 1
+
+
+def _certify_precision(
+    tp: np.ndarray, fp: np.ndarray, limit: float, risk: float
+) -> np.ndarray:
+    """Mark thresholds whose precision reaches `limit`, at family-wise error `risk`.
+
+    Precision may rise or fall along the curve, so thresholds are tested in order, and
+    a run of tests ends at its first failure. The top thresholds flag too few rows to
+    pass, so runs start at several depths, each with a share of the risk. A run that
+    reaches the next start unbroken hands its share on.
+    """
+    alerts = tp + fp
+    p_values = np.ones(len(tp))
+    is_above = tp > limit * alerts
+    p_values[is_above] = binom.sf(tp[is_above] - 1, alerts[is_above], limit)
+
+    n_starts = 1 + int(math.log2(max(tp[-1] / _rows_needed(1 - limit, risk), 1)))
+    starts = alerts.searchsorted(tp[-1] / 2.0 ** np.arange(n_starts)[::-1])
+    certified = np.zeros(len(tp), dtype=bool)
+    level = 0.0
+    for start, stop in zip(starts, [*starts[1:], len(tp)], strict=True):
+        level += risk / n_starts
+        certified[start:stop] = np.logical_and.accumulate(p_values[start:stop] <= level)
+        if not certified[start:stop].all():
+            level = 0.0
+    return certified

@@ -1,4 +1,4 @@
-"""The tuner's search, on scores that are already at hand."""
+"""`tune_threshold`: the tuner's search, for a user who has scores but no estimator."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -7,15 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch, check_array
 
-from skimbal._threshold.choice import tune
-from skimbal._threshold.goal import Goal
-from skimbal._threshold.held_out import HeldOut
-from skimbal._threshold.money.amounts import CostColumns
-from skimbal._threshold.money.posterior import Posterior
-from skimbal._threshold.preconditions import check_evidence, check_trade_off
-from skimbal._threshold.rule import Rule
-from skimbal._threshold.scores import finite_scores, log_probabilities
-from skimbal._threshold.search.scoring import Costs, Scoring, cost_columns
+from skimbal._threshold.calibration import Calibrator
+from skimbal._threshold.costs import CostColumns, Costs, cost_columns
+from skimbal._threshold.goal import Goal, check_held_out, check_trade_off
+from skimbal._threshold.objectives import Scoring
+from skimbal._threshold.scores import HeldOut, finite_scores, log_probabilities
+from skimbal._threshold.search import Rule
+from skimbal._threshold.tuning import tune
 from skimbal._utils.arrays import Label
 from skimbal._utils.groups import Groups
 from skimbal._utils.labels import Labels, positive_class
@@ -108,22 +106,22 @@ def tune_threshold(
         "confidence": confidence,
     }
     labels = Labels.read(y_true, sample_weight)
-    goal = Goal.of(options, labels.classes, positive_class(labels, pos_label))
+    goal = Goal.from_options(options, labels.classes, positive_class(labels, pos_label))
     objective = goal.objective()
-    check_evidence(goal, labels, Groups(None))
+    check_held_out(goal, labels, Groups(None))
     check_trade_off(goal, objective, labels)
 
     scores = _check_scores(y_score, len(labels.classes), goal.positive)
-    held_out = HeldOut.whole(labels, scores, goal.positive)
+    held_out = HeldOut.from_scores(labels, scores, goal.positive)
     columns = CostColumns().read_arrays(arrays, len(labels))
     held_out = replace(held_out, costs=goal.row_costs(columns))
     if goal.positive is not None:
         held_out.check_direction()
     tuning = tune(goal, objective, held_out)
-    rule = _LoggedRule(goal, tuning.rule, tuning.calibration, columns.without_amounts())
+    rule = _ScoreRule(goal, tuning.rule, tuning.calibrator, columns.without_amounts())
     return Bunch(
-        threshold=tuning.rule.value,
-        score=tuning.objective,
+        threshold=tuning.rule.threshold,
+        score=tuning.score,
         curve=tuning.curve,
         pos_label=goal.pos_label,
         predict=rule.predict,
@@ -132,12 +130,12 @@ def tune_threshold(
 
 
 @dataclass(frozen=True, repr=False)
-class _LoggedRule:
+class _ScoreRule:
     """Decides new rows from their scores and, if costs are by row, their costs."""
 
     goal: Goal
     rule: Rule
-    calibration: Posterior | None
+    calibrator: Calibrator | None
     columns: CostColumns
 
     def __repr__(self) -> str:
@@ -145,11 +143,11 @@ class _LoggedRule:
 
     def predict(self, y_score: ArrayLike, **costs: ArrayLike) -> np.ndarray:
         """Return each row's label. Pass `fp` or `fn` if it was an array in tuning."""
-        return self.goal.classes.take(self.rule.decide(self._scores(y_score, costs)))
+        return self.goal.classes.take(self.rule.predict(self._scores(y_score, costs)))
 
     def decision_function(self, y_score: ArrayLike, **costs: ArrayLike) -> np.ndarray:
         """Return scores less the threshold: above zero for the second of two labels."""
-        return self.rule.margins(self._scores(y_score, costs))
+        return self.rule.decision_function(self._scores(y_score, costs))
 
     def _scores(self, y_score: ArrayLike, costs: Mapping[str, ArrayLike]) -> np.ndarray:
         goal = self.goal
@@ -159,10 +157,10 @@ class _LoggedRule:
                 f"{list(goal.cost_columns)}, by name; got {list(costs)}."
             )
         scores = _check_scores(y_score, len(goal.classes), goal.positive)
-        of_rows = goal.row_costs(self.columns.read_arrays(costs, len(scores)))
-        if self.calibration is None or of_rows is None:
+        row_costs = goal.row_costs(self.columns.read_arrays(costs, len(scores)))
+        if self.calibrator is None or row_costs is None:
             return scores
-        return self.calibration.savings(scores, of_rows)
+        return self.calibrator.savings(scores, row_costs)
 
 
 def _arrays_in(costs: Costs | None) -> dict[str, ArrayLike]:

@@ -1,4 +1,9 @@
-"""One offset per class, found as a threshold on each class's lead in turn."""
+"""Tuning three or more classes, by an offset on each class's score.
+
+The search is coordinate ascent. With the other offsets fixed, a row goes to a class
+when that class's *lead* over its best *rival* exceeds its offset. So each step is a
+search for a binary threshold on the leads.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,10 +11,9 @@ from functools import cached_property
 import numpy as np
 
 from skimbal._threshold.curve import Curve, spread
-from skimbal._threshold.held_out import HeldOut
-from skimbal._threshold.rule import Offsets
-from skimbal._threshold.search.objectives import Objective
-from skimbal._threshold.search.smoothing import steady_best
+from skimbal._threshold.objectives import Objective
+from skimbal._threshold.scores import HeldOut
+from skimbal._threshold.search import Rule, smoothed_peak
 from skimbal._utils.labels import Labels
 from skimbal._utils.metrics import Counts
 
@@ -17,12 +21,12 @@ _SWEEPS = 3
 _MAX_CANDIDATES = 1000
 
 
-def search_offsets(objective: Objective, held_out: HeldOut) -> Offsets:
+def search_offsets(objective: Objective, held_out: HeldOut) -> Rule:
     """Return offsets of mean zero that do no worse on these rows than none at all."""
     offsets = np.zeros(len(held_out.labels.classes))
-    tried = [Offsets(offsets.copy())]
+    tried = [Rule(offsets.copy(), None)]
     rarest_first = held_out.labels.totals.argsort(stable=True).tolist()
-    leaders = _Leaders.of(held_out.scores - offsets)
+    leaders = _Leaders.from_margins(held_out.scores - offsets)
     for _ in range(_SWEEPS):
         for code in rarest_first:
             scores = np.ascontiguousarray(held_out.scores[:, code])
@@ -31,9 +35,9 @@ def search_offsets(objective: Objective, held_out: HeldOut) -> Offsets:
                 objective, held_out, code, rivals.codes, scores - rivals.margins
             )
             leaders = rivals.joined_by(code, scores - offsets[[code]])
-        tried.append(Offsets(offsets - offsets.mean()))
+        tried.append(Rule(offsets - offsets.mean(), None))
     return max(
-        tried, key=lambda r: objective.of_rule(held_out, r.decide(held_out.scores))
+        tried, key=lambda rule: objective.score(held_out, rule.predict(held_out.scores))
     )
 
 
@@ -46,11 +50,11 @@ def _best_offset(
 ) -> float:
     """Tune one class's offset, given its lead over each row's best other class."""
     labels = held_out.labels
-    full = Curve.of(labels.codes == code, leads, labels.weights)
+    full = Curve.from_scores(labels.codes == code, leads, labels.weights)
     points = spread(len(full), _MAX_CANDIDATES)
     curve = full[points]
     first_wins = (-curve.threshold).searchsorted(-leads)
-    objectives = objective.of_rules(
+    objectives = objective.score_rules(
         held_out,
         _Transfers(labels, code, rivals, first_wins, len(curve)),
         lambda point: np.where(leads >= curve.threshold[point], code, rivals),
@@ -58,7 +62,7 @@ def _best_offset(
     # Halfway between two leads, so that no row is left tied; one beyond either end.
     distinct = full.threshold[1:]
     bounds = np.concatenate([[distinct[0] + 2], distinct, [distinct[-1] - 2]])
-    best = points[steady_best(curve, objectives)]
+    best = points[smoothed_peak(curve, objectives)]
     return bounds[best : best + 2].mean()
 
 
@@ -70,7 +74,7 @@ class _Leaders:
     margins: np.ndarray
 
     @classmethod
-    def of(cls, margins: np.ndarray) -> "_Leaders":
+    def from_margins(cls, margins: np.ndarray) -> "_Leaders":
         codes = margins.argmax(axis=1)
         return cls(codes, margins[np.arange(len(codes)), codes])
 
@@ -79,7 +83,7 @@ class _Leaders:
         rows = np.flatnonzero(self.codes == code)
         others = scores.take(rows, axis=0) - offsets
         others[:, code] = -np.inf
-        next_best = self.of(others)
+        next_best = self.from_margins(others)
         codes, margins = self.codes.copy(), self.margins.copy()
         codes[rows], margins[rows] = next_best.codes, next_best.margins
         return _Leaders(codes, margins)

@@ -1,11 +1,15 @@
-"""From the user's `by` to a few named sets of rows."""
+"""The segments of `summary(by=...)`, read from a column of X or from an array.
+
+Each value is a segment if there are few. Otherwise numbers and dates are cut into
+quantile bands, and the smallest categories are merged.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, timedelta
 from decimal import Decimal
 from numbers import Real
-from typing import Self
+from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -14,7 +18,7 @@ from numpy.typing import ArrayLike
 
 from skimbal._columns.category import Category, seldom_repeats
 from skimbal._columns.cells import Column
-from skimbal._columns.forms import FrameOrMatrix, named_column
+from skimbal._columns.forms import named_column
 from skimbal._columns.scalars import as_text, plain, seconds
 
 MAX_SEGMENTS = 30
@@ -30,25 +34,27 @@ class Segments:
     codes: np.ndarray
 
     @classmethod
-    def read(cls, by: str | ArrayLike, X: FrameOrMatrix, n_rows: int) -> Self:
+    def read(cls, by: str | ArrayLike, X: Any, n_rows: int) -> Self:
         """Take a segment for each value or, if those are many, bands or the largest."""
-        column = named_column(X, by, "by") if isinstance(by, str) else _own(by, n_rows)
+        column = (
+            named_column(X, by, "by") if isinstance(by, str) else _as_column(by, n_rows)
+        )
         cells = column.distinct.values
         are_quantities = not column.has_category_type and all(
             isinstance(cell, Real | Decimal | date | timedelta) for cell in cells
         )
         if are_quantities and len(cells) > MAX_SEGMENTS:
             return cls._bands(column)
-        levels = cls._levels(column)
-        if len(levels.names) <= MAX_SEGMENTS:
-            return levels
+        segments = cls._categories(column)
+        if len(segments.names) <= MAX_SEGMENTS:
+            return segments
         if seldom_repeats(column):
             raise ValueError(
-                f"by has {len(levels.names):,} different values in {n_rows:,} rows, "
+                f"by has {len(segments.names):,} different values in {n_rows:,} rows, "
                 "so most segments are too small to measure. Merge them into fewer, or "
                 "pass numbers or dates, which are cut into bands."
             )
-        return levels._largest()
+        return segments._largest()
 
     def __iter__(self) -> Iterator[tuple[str, np.ndarray]]:
         """Yield each segment's name and rows."""
@@ -57,12 +63,12 @@ class Segments:
         yield "(missing)", np.flatnonzero(np.isnan(self.codes))
 
     @classmethod
-    def _levels(cls, column: Column) -> Self:
+    def _categories(cls, column: Column) -> Self:
         """Read the values as categories are read, in the order of any numbers."""
         cells, category = column.distinct.values, Category.learn(column)
-        places = {as_text(cell): plain(cell) for cell in cells}
-        if all(isinstance(places.get(level), float) for level in category.levels):
-            category = Category(tuple(sorted(category.levels, key=places.__getitem__)))
+        values = {as_text(cell): plain(cell) for cell in cells}
+        if all(isinstance(values.get(level), float) for level in category.levels):
+            category = Category(tuple(sorted(category.levels, key=values.__getitem__)))
         return cls(str(column.name), list(category.levels), category.read(column))
 
     @classmethod
@@ -81,7 +87,7 @@ class Segments:
         for band in range(bands.max() + 1):
             own = np.flatnonzero(bands == band)
             ends = own[values[own].argmin()], own[values[own].argmax()]
-            written = (_written(distinct.values[end]) for end in ends)
+            written = (_format(distinct.values[end]) for end in ends)
             names.append(" to ".join(dict.fromkeys(written)))
         return cls(str(column.name), names, distinct.spread(bands))
 
@@ -97,7 +103,7 @@ class Segments:
         return type(self)(self.title, [*(self.names[i] for i in kept), others], codes)
 
 
-def _own(by: ArrayLike, n_rows: int) -> Column:
+def _as_column(by: ArrayLike, n_rows: int) -> Column:
     """Return the segments that the user gives apart from X."""
     if (shape := np.shape(by)) != (n_rows,):
         raise ValueError(
@@ -120,6 +126,6 @@ def _quantity(cell: object) -> float:
     return seconds(value) if isinstance(value, date) else float(value)
 
 
-def _written(cell: object) -> str:
+def _format(cell: object) -> str:
     is_fraction = isinstance(cell, float) and not cell.is_integer()
     return f"{cell:.7g}" if is_fraction else as_text(cell)

@@ -1,0 +1,138 @@
+"""A fitted tuner: a classifier with a tuned rule, and the ways to tune it again.
+
+Retuning never trains. It tunes on the stored scores, on new labelled rows, or on new
+rows without labels, and returns another `TunedModel` around the same classifier.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_consistent_length
+
+from skimbal._persistence.codec import saved_as
+from skimbal._threshold.costs import CostColumns, RowCosts
+from skimbal._threshold.goal import (
+    Goal,
+    check_needs_no_labels,
+    check_reusable,
+    check_trade_off,
+)
+from skimbal._threshold.objectives import Objective
+from skimbal._threshold.scores import HeldOut, Response, margin_method_of, model_scores
+from skimbal._threshold.tuning import Tuning, tune, tune_budget
+from skimbal._utils.labels import Labels
+from skimbal._utils.validation import check_weights
+
+
+@saved_as("TunedModel")
+@dataclass(frozen=True)
+class TunedModel:
+    """A fitted classifier, with a rule for the scores of one of its methods."""
+
+    estimator: BaseEstimator
+    response: Response
+    goal: Goal
+    tuning: Tuning
+    columns: CostColumns  # with the amounts of the rows that last tuned the rule
+
+    @property
+    def classes(self) -> np.ndarray:
+        return self.goal.classes
+
+    @property
+    def method(self) -> str:
+        """The estimator's method whose scores the rule takes."""
+        margin_method = self.tuning.on_margins and margin_method_of(self.estimator)
+        return margin_method or self.response.method
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return the scores of X relative to the threshold."""
+        return self.tuning.rule.decision_function(self._scores(X, self._costs(X)))
+
+    def score_rows(self, X: Any, labels: Labels) -> HeldOut:
+        """Return new rows with their costs, and the scores that the rule takes."""
+        costs = self._costs(X)
+        rows = HeldOut.from_scores(labels, self._scores(X, costs), self.goal.positive)
+        return replace(rows, costs=costs)
+
+    def retune(self, goal: Goal, objective: Objective) -> Self:
+        """Tune for another goal, on the rows that last tuned the rule."""
+        held_out, unlabelled = self.tuning.held_out, self.tuning.unlabelled
+        if unlabelled is None:
+            return self._tuned(goal, objective, held_out, self.columns)
+        if goal.fixed_threshold is not None:
+            # The stored amounts are those of the unlabelled rows, not of `held_out`.
+            columns = self.columns.without_amounts()
+            return self._tuned(goal, objective, held_out, columns)
+        check_needs_no_labels(
+            goal,
+            "pass both X and y, or retune the tuner that this one was copied from: "
+            "this one was last tuned on rows without labels",
+        )
+        return self._tuned_for_budget(goal, unlabelled, self.columns)
+
+    def retune_on_labelled(
+        self,
+        goal: Goal,
+        objective: Objective,
+        X: Any,
+        labels: Labels,
+        groups: ArrayLike | None,
+    ) -> Self:
+        """Tune on new labelled rows."""
+        check_consistent_length(X, labels.codes)
+        columns = self.columns.read(X, goal.cost_columns)
+        rows = self.response.score_rows(self.estimator, X, labels)
+        return self._tuned(goal, objective, rows.with_groups(X, groups), columns)
+
+    def retune_on_unlabelled(
+        self, goal: Goal, X: Any, weights: ArrayLike | None, groups: ArrayLike | None
+    ) -> Self:
+        """Reset the threshold on new rows, for a maximum alert rate."""
+        check_needs_no_labels(goal, "pass both X and y")
+        columns = self.columns.read(X, goal.cost_columns)
+        scores = self.response.scores(self.estimator, X)
+        # The alert rate does not depend on the labels, so call every row negative.
+        codes = np.full(len(scores), 1 - goal.flagged)
+        labels = Labels(self.classes, codes, check_weights(weights, len(codes)))
+        rows = HeldOut.from_scores(labels, scores, goal.positive)
+        # A calibrator of the labelled rows' margins needs those of these rows too.
+        labelled = self.tuning.held_out
+        had_margins = labelled is not None and labelled.margins is not None
+        rows = self.response.add_margins(rows, self.estimator, X, always=had_margins)
+        return self._tuned_for_budget(goal, rows.with_groups(X, groups), columns)
+
+    def _tuned(
+        self,
+        goal: Goal,
+        objective: Objective,
+        rows: HeldOut | None,
+        columns: CostColumns,
+    ) -> Self:
+        if rows is not None:
+            check_reusable(goal, rows)
+            check_trade_off(goal, objective, rows.labels)
+            rows = replace(rows, costs=goal.row_costs(columns))
+        tuning = tune(goal, objective, rows)
+        return replace(self, goal=goal, tuning=tuning, columns=columns)
+
+    def _tuned_for_budget(
+        self, goal: Goal, rows: HeldOut, columns: CostColumns
+    ) -> Self:
+        rows = replace(rows, costs=goal.row_costs(columns))
+        tuning = tune_budget(goal, self.tuning, rows)
+        return replace(self, goal=goal, tuning=tuning, columns=columns)
+
+    def _costs(self, X: Any) -> RowCosts | None:
+        if self.tuning.calibrator is None:
+            return None
+        return self.goal.row_costs(self.columns.read(X, self.goal.cost_columns))
+
+    def _scores(self, X: Any, costs: RowCosts | None) -> np.ndarray:
+        scores = model_scores(self.estimator, X, self.method, self.goal.positive)
+        if self.tuning.calibrator is None or costs is None:
+            return scores
+        return self.tuning.calibrator.savings(scores, costs)

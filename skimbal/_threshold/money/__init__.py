@@ -1,1 +1,0 @@
-"""Costs that differ by row: reading them, and deciding by expected saving."""

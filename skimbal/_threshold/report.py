@@ -1,0 +1,346 @@
+"""The text of `ThresholdTuner.summary`.
+
+`summarise` describes a rule on the rows that tuned it. `audit` describes it on new
+rows, checks its limits there, and can add a table by segment.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skimbal._threshold.evaluation import Estimate, Outcomes, Proportion, Verdict
+from skimbal._threshold.goal import Goal
+from skimbal._threshold.limits import Limit
+from skimbal._threshold.model import TunedModel
+from skimbal._threshold.scores import HeldOut
+from skimbal._threshold.segments import Segments
+from skimbal._utils.groups import find_groups
+from skimbal._utils.labels import Labels
+
+# With fewer independent rows than this, a rate's interval is too wide to say anything.
+_MIN_SEGMENT_ROWS = 10
+_TOO_FEW = "too few"
+
+_RATE_NAMES = {
+    "alert_rate": "Alert rate",
+    "recall": "Recall",
+    "precision": "Precision",
+    "fpr": "False-positive rate",
+}
+_DENOMINATORS = {
+    "alert_rate": "rows",
+    "recall": "positives",
+    "precision": "flags",
+    "fpr": "negatives",
+}
+_SCORE_NAMES = {
+    "predict_proba": "probability",
+    "predict_log_proba": "log-odds",
+    "decision_function": "score",
+}
+
+
+def summarise(model: TunedModel) -> str:
+    """Say what the rule is, what it guarantees and how it did on the held-out rows."""
+    goal, tuning, lines = model.goal, model.tuning, _describe_rule(model)
+    if tuning.unlabelled is not None:
+        lines += _describe_budget(model, tuning.unlabelled)
+    elif (held_out := tuning.evaluated) is None:
+        lines.append("No rows were held out. To measure it, call retune(X, y).")
+    else:
+        predicted = tuning.rule.predict(held_out.scores)
+        outcomes = Outcomes.from_predictions(goal, held_out, predicted)
+        lines += [
+            *_describe_guarantee(goal, held_out),
+            *_describe_results(goal, held_out, outcomes, "held-out"),
+            *_describe_sample(outcomes),
+            *_describe_members(held_out),
+            "Ranges are 95% intervals. Rows that chose a rule flatter it a little.",
+        ]
+    return "\n".join(lines)
+
+
+def audit(
+    model: TunedModel,
+    X: Any,
+    labels: Labels,
+    by: str | ArrayLike | None,
+    groups: ArrayLike | None,
+) -> str:
+    """Say how the rule does on these rows."""
+    segments = None if by is None else Segments.read(by, X, len(labels))
+    goal, rows = model.goal, model.score_rows(X, labels)
+    rows = replace(rows, groups=find_groups(X, labels, groups))
+    predicted = model.tuning.rule.predict(rows.scores)
+    outcomes = Outcomes.from_predictions(goal, rows, predicted)
+    lines = _describe_rule(model) + _describe_results(goal, rows, outcomes, "new")
+    lines += [
+        _describe_limit(limit, outcomes.proportion(limit.rate, code))
+        for limit in goal.limits.each
+        for code in _reported_classes(goal)
+    ]
+    if segments is not None:
+        lines += _describe_segments(goal, outcomes, segments)
+    return "\n".join([*lines, *_describe_sample(outcomes), "Ranges are 95% intervals."])
+
+
+# The rule and its overall results
+
+
+def _describe_rule(model: TunedModel) -> list[str]:
+    """Say how a row is decided."""
+    goal, rule = model.goal, model.tuning.rule
+    if isinstance(rule.threshold, np.ndarray):
+        score = "log-probability" if model.method == "predict_proba" else "score"
+        pairs = zip(model.classes.tolist(), rule.threshold.tolist(), strict=True)
+        offsets = ", ".join(f"{label!r}: {offset!r}" for label, offset in pairs)
+        return [f"Predicts the class of highest {score} less its offset ({offsets})."]
+    score = "expected saving" if goal.cost_columns else _SCORE_NAMES[model.method]
+    flags = (
+        f"Flags a row as {goal.pos_label!r} when its {score} is at least "
+        f"{rule.threshold!r}."
+    )
+    if not goal.cost_columns:
+        return [flags]
+    fn, fp = _describe_cost(goal, "fn"), _describe_cost(goal, "fp")
+    return [
+        flags,
+        f"That is its chance of being {goal.pos_label!r} times {fn}, less its chance "
+        f"of not being so times {fp}.",
+    ]
+
+
+def _describe_cost(goal: Goal, error: str) -> str:
+    cost = cast(dict, goal.costs)[error]
+    return f"its {cost!r}" if isinstance(cost, str) else f"{cost:g}"
+
+
+def _describe_budget(model: TunedModel, unlabelled: HeldOut) -> list[str]:
+    """Say what the rule flags among the unlabelled rows that it was reset on."""
+    rows = model.tuning.in_rule_units(unlabelled)
+    threshold = float(model.tuning.rule.threshold)
+    scores = rows.scores[rows.labels.row_weights > 0]
+    alert_rate = rows.curve.alert_rate[rows.curve.point_of(threshold)]
+    return [
+        f"It was reset for {model.goal.limits} on {len(scores):,} rows without labels, "
+        f"and flags {np.count_nonzero(scores >= threshold):,} of them "
+        f"({_percent(alert_rate)}).",
+        "Nothing else was measured. Once the labels come, call summary(X, y).",
+    ]
+
+
+def _describe_guarantee(goal: Goal, held_out: HeldOut) -> list[str]:
+    if not goal.limits:
+        return []
+    if goal.confidence is None:
+        return [
+            f"It meets {goal.limits} on the held-out rows. For a guarantee "
+            "on new rows, set confidence."
+        ]
+    once = "" if held_out.groups.ids is None else ", counting duplicates once"
+    return [
+        f"With {100 * goal.confidence:g}% confidence, it meets "
+        f"{goal.limits} on new rows from the same source{once}."
+    ]
+
+
+def _describe_results(
+    goal: Goal, held_out: HeldOut, outcomes: Outcomes, noun: str
+) -> list[str]:
+    """Say what the rule flags, finds, misses and costs on "new" or "held-out" rows."""
+    lines = [
+        line
+        for code in _reported_classes(goal)
+        for line in _describe_class(outcomes, code, noun)
+    ]
+    if (cost := outcomes.cost()) is None:
+        return lines
+    costs = f"It costs {_format_estimate(cost, format_amount)} a row"
+    if goal.positive is None:
+        return [*lines, f"{costs}."]
+    no_flags = np.full_like(outcomes.predicted, 1 - goal.positive)
+    if baseline := Outcomes.from_predictions(goal, held_out, no_flags).cost():
+        costs += f", where flagging none would cost {format_amount(baseline.value)}"
+    return [*lines, f"  {costs}."]
+
+
+def _describe_class(outcomes: Outcomes, code: int, noun: str) -> list[str]:
+    def share(rate: str) -> str:
+        return _format_estimate(outcomes.proportion(rate, code).estimate, _percent)
+
+    label = outcomes.labels.classes.tolist()[code]
+    actual, flagged = outcomes.labels.codes == code, outcomes.predicted == code
+    lines = [
+        f"On {outcomes.count():,} {noun} rows, {outcomes.count(actual):,} of them in "
+        f"class {label!r}:",
+        f"  It flags {share('alert_rate')} of all rows.",
+    ]
+    if outcomes.count(actual):
+        lines.append(
+            f"  It finds {share('recall')} of that class, and misses "
+            f"{outcomes.count(actual & ~flagged):,}."
+        )
+    else:
+        lines.append("  With no row of that class, there is none to find.")
+    if outcomes.count(~actual):
+        lines.append(f"  It wrongly flags {share('fpr')} of the other rows.")
+    if outcomes.count(flagged):
+        lines.append(f"  {share('precision')} of its flags are right.")
+    return lines
+
+
+def _describe_limit(limit: Limit, share: Proportion) -> str:
+    verdict = Verdict.from_rate(limit, share)
+    if verdict is Verdict.UNKNOWN:
+        rate = _RATE_NAMES[limit.rate].lower()
+        return f"{limit} cannot be checked, since these rows give no {rate}."
+    measured = f"{limit} on these rows, at {_percent(share.value)}"
+    if verdict is Verdict.MET:
+        return f"It meets {measured}."
+    how_far = "within" if verdict is Verdict.NEAR else "beyond"
+    return f"It misses {measured}, which is {how_far} what chance explains."
+
+
+def _describe_sample(outcomes: Outcomes) -> list[str]:
+    """Say how weights and groups were counted, if there are any."""
+    lines = []
+    if outcomes.labels.weights is not None:
+        measures = "Shares" if outcomes.costs is None else "Shares and costs"
+        lines.append(f"{measures} are weighted; counts are of rows.")
+    if outcomes.groups.ids is not None:
+        noun = "groups" if outcomes.groups.given else "sets of duplicates"
+        lines.append(f"Rows come in {noun}, which the ranges allow for.")
+    return lines
+
+
+def _describe_members(held_out: HeldOut) -> list[str]:
+    if not held_out.by_members or len(held_out.fold_sizes) == 1:
+        return []
+    return [
+        "One member of the network scored each row; together they tend to do better."
+    ]
+
+
+def _reported_classes(goal: Goal) -> Sequence[int]:
+    """Return the codes of the classes to report on."""
+    return range(len(goal.classes)) if goal.positive is None else [goal.positive]
+
+
+# Results by segment
+
+
+def _describe_segments(goal: Goal, outcomes: Outcomes, segments: Segments) -> list[str]:
+    """Give a table for each class, and name the segments that break a limit."""
+    parts = [
+        (name if name.isprintable() else repr(name), part)
+        for name, rows in segments
+        if (part := outcomes[rows]).count()
+    ]
+    names = [[segments.title], *([name] for name, _ in parts)]
+    costs: list[list[str]] = [[] for _ in names]
+    if outcomes.costs is not None:
+        costs = [["Cost a row"], *([_cost_cell(part)] for _, part in parts)]
+
+    lines, is_short = [], False
+    for code in _reported_classes(goal):
+        rates = [["Rows", "Positives", *_RATE_NAMES.values()]]
+        rates += [_rate_cells(part, code) for _, part in parts]
+        is_short |= any(cell.startswith(_TOO_FEW) for row in rates for cell in row)
+        if goal.positive is None:
+            label = goal.classes.tolist()[code]
+            lines += ["", f"Class {label!r} against the rest:", *_table(names, rates)]
+        else:
+            lines += ["", *_table(names, rates, costs)]
+    if goal.positive is None and outcomes.costs is not None:
+        lines += ["", *_table(names, costs)]
+    lines += ["", *_describe_missed_limits(goal, parts)]
+    if is_short:
+        lines.append(
+            f"Fewer than {_MIN_SEGMENT_ROWS} {outcomes.groups.noun} are too few to "
+            "tell a rate, so only counts are given."
+        )
+    return lines
+
+
+def _rate_cells(part: Outcomes, code: int) -> list[str]:
+    counts = part.count(), part.count(part.labels.codes == code)
+    return [
+        *(f"{n:,}" for n in counts),
+        *(_rate_cell(part, r, code) for r in _RATE_NAMES),
+    ]
+
+
+def _rate_cell(part: Outcomes, rate: str, code: int) -> str:
+    event, among = part.terms(rate, code)
+    if not (n_independent := part.count_independent(among)):
+        return f"no {_DENOMINATORS[rate]}"
+    if n_independent < _MIN_SEGMENT_ROWS:
+        counts = f"{part.count(event):,} of {part.count(among):,}"
+        return f"{_TOO_FEW} {_DENOMINATORS[rate]} ({counts})"
+    found = part.proportion(rate, code).estimate
+    low, high = _percent(found.low).removesuffix("%"), _percent(found.high)
+    return f"{_percent(found.value)} ({low}-{high})"
+
+
+def _cost_cell(part: Outcomes) -> str:
+    cost = part.cost()
+    return "" if cost is None else _format_estimate(cost, format_amount)
+
+
+def _describe_missed_limits(goal: Goal, parts: list[tuple[str, Outcomes]]) -> list[str]:
+    lines = []
+    for limit in goal.limits.each:
+        names = [
+            name
+            for name, part in parts
+            for code in _reported_classes(goal)
+            if Verdict.from_rate(limit, part.proportion(limit.rate, code))
+            is Verdict.MISSED
+        ]
+        if names:
+            lines.append(
+                f"{limit} was set for all rows together, and is clearly missed in: "
+                f"{'; '.join(names)}."
+            )
+    return lines
+
+
+# Formatting. The plots and `compare` share the public functions.
+
+
+def _format_estimate(estimate: Estimate, write: Callable[[float], str]) -> str:
+    return f"{write(estimate.value)} ({write(estimate.low)} to {write(estimate.high)})"
+
+
+def _percent(share: float) -> str:
+    """Write three digits, or more where those would round up to all."""
+    text = f"{100 * share:.3g}"
+    return f"{100 * share:.6g}%" if text == "100" else f"{text}%"
+
+
+def _table(*blocks: list[list[str]]) -> list[str]:
+    """Set blocks of cells side by side."""
+    rows = zip(*blocks, strict=True)
+    return align_columns([[cell for block in row for cell in block] for row in rows])
+
+
+def objective_name(goal: Goal) -> str:
+    """Name what the goal is judged by: "cost", a metric, or the user's "scorer"."""
+    if goal.costs is not None:
+        return "cost"
+    scoring = goal.resolved_scoring
+    return scoring if isinstance(scoring, str) else "scorer"
+
+
+def format_amount(value: float) -> str:
+    """Write three digits, or all the whole ones."""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value + 0.0:.3g}"
+
+
+def align_columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Lay cells out in columns."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -1,1 +1,0 @@
-"""Measuring a rule on labelled rows, and putting the results into words."""

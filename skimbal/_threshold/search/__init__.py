@@ -1,1 +1,0 @@
-"""The search among rules: objectives, limits and guarantees."""
