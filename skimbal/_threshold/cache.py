@@ -82,8 +82,8 @@ class _KeyPickler(cloudpickle.Pickler):
             return ascii((type(value), sorted(value))).encode()
         elif type(value) in (np.ndarray, np.memmap) and not value.dtype.hasobject:
             return joblib.hash(value, coerce_mmap=True).encode()
-        elif type(value) is dict and "__module__" in value:
-            # A class's attributes have it only if its base's is another object.
+        elif type(value) is dict:
+            # cloudpickle lists a class's module only if its base's is another object.
             return {name: v for name, v in value.items() if name != "__module__"}
         return None
 
