@@ -148,8 +148,9 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
     Notes
     -----
     Each fold's scores are mapped to the units of `estimator_`, by quantile matching,
-    before they are pooled. The threshold is taken between the peak of the smoothed
-    curve and the best point by calibrated probabilities.
+    before they are pooled. The threshold is at the peak of the smoothed objective,
+    which does better on new data than the curve's highest point. It lies midway between
+    two scores.
 
     The members of :class:`FocalMLPClassifier` and :class:`WeightedMLPClassifier` each
     hold out other rows for early stopping, so they serve as the folds. `best_score_`

@@ -6,7 +6,6 @@ the overlap of the classes and shrinks with the number of positives. The limits 
 apply to the exact, unsmoothed rates.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,16 +13,14 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.special import expit, logit
 
 from skimbal._persistence.codec import saved_as
-from skimbal._threshold.curve import Curve, spread
-from skimbal._threshold.expectation import expected_curve
+from skimbal._threshold.curve import Curve
 from skimbal._threshold.limits import Limits
-from skimbal._threshold.objectives import CountObjective, Objective
+from skimbal._threshold.objectives import Objective
 from skimbal._threshold.scores import HeldOut
 from skimbal._utils.metrics import Confusion
 
 # The smoothing covers this many bandwidths to either side, at this many steps in each.
 _N_BANDWIDTHS, _STEPS = 8, 10
-_CALIBRATION_POINTS, _MAX_PULL = 400, 2
 
 
 @saved_as("Rule")
@@ -67,20 +64,13 @@ def along_curve(objective: Objective, held_out: HeldOut) -> np.ndarray:
 
 
 def choose_point(
-    held_out: HeldOut,
-    objectives: np.ndarray,
-    limits: Limits,
-    objective: Objective,
+    held_out: HeldOut, objectives: np.ndarray, limits: Limits
 ) -> int | None:
     """Return the smoothed peak if the limits allow it, else the best point they do."""
     curve, allowed = held_out.curve, limits.allowed(held_out)
     if not allowed.any():
         return None
     best = smoothed_peak(curve, objectives)
-    if isinstance(objective, CountObjective):
-        best = towards_expected_best(
-            curve, best, lambda c: objective.metric(_confusion(c, held_out.positive))
-        )
     if not allowed[best]:
         best = int(np.where(allowed, objectives, -np.inf).argmax())
     # A precision of 1 ties many rules: take the positives that cost no false alarm.
@@ -136,25 +126,6 @@ def smoothed_peak(curve: Curve, objectives: np.ndarray) -> int:
     return peak if objectives[peak] < objectives[best] else best
 
 
-def towards_expected_best(
-    curve: Curve, peak: int, judge: Callable[[Curve], np.ndarray]
-) -> int:
-    """Move half-way from a peak to the best point by calibrated probabilities.
-
-    The peak rests on the few rows around it, and the calibration on all the rows but
-    also on its own shape. They err in different ways, so their mean is steadier.
-    """
-    if not (most := _MAX_PULL * _bandwidth(curve, peak)):
-        return peak
-    points = spread(len(curve), _CALIBRATION_POINTS)
-    expected = expected_curve(curve[points], _n_distinct_positives(curve))
-    start, end = (
-        _position(curve, peak),
-        _position(curve, points[judge(expected).argmax()]),
-    )
-    return int(_nearest(curve, start + np.clip((end - start) / 2, -most, most)))
-
-
 def _confusion(curve: Curve, positive: int | None) -> Confusion:
     tp, fp, fn, tn = curve.tp, curve.fp, curve.fn, curve.tn
     return Confusion([[tn, fp], [fn, tp]] if positive == 1 else [[tp, fn], [fp, tn]])
@@ -188,9 +159,6 @@ def _bandwidth(curve: Curve, best: int) -> float:
     """
     errors = curve.fp[best] + curve.fn[best]
     overlap = errors / (errors + 2 * curve.tp[best])
-    return 0.4 * overlap / max(_n_distinct_positives(curve) / 100, 1) ** (1 / 3)
-
-
-def _n_distinct_positives(curve: Curve) -> int:
-    """Count the positives' distinct scores, so that weights act as repeated rows."""
-    return int(np.count_nonzero(curve.tp[1:] != curve.tp[:-1]))
+    # Distinct scores are counted, so that weights act as repeated rows.
+    n_positives = np.count_nonzero(curve.tp[1:] != curve.tp[:-1])
+    return 0.4 * overlap / max(n_positives / 100, 1) ** (1 / 3)

@@ -93,7 +93,7 @@ def tune(goal: Goal, objective: Objective, held_out: HeldOut | None) -> Tuning:
 
 def _tune_threshold(limits: Limits, objective: Objective, rows: HeldOut) -> Tuning:
     curve_scores = along_curve(objective, rows)
-    point = choose_point(rows, curve_scores, limits, objective)
+    point = choose_point(rows, curve_scores, limits)
     if point is None:
         raise OutOfReach(limits.explain_unmet(rows))
     rule = Rule(threshold_at(rows.curve, point), rows.positive)
@@ -101,7 +101,7 @@ def _tune_threshold(limits: Limits, objective: Objective, rows: HeldOut) -> Tuni
         curve_scores[point] = objective.score(rows, rule.predict(rows.scores))
 
     def search(fold: HeldOut) -> float | None:
-        point = choose_point(fold, along_curve(objective, fold), limits, objective)
+        point = choose_point(fold, along_curve(objective, fold), limits)
         return None if point is None else threshold_at(fold.curve, point)
 
     by_fold = _fold_thresholds(rule, rows, search)
