@@ -221,7 +221,7 @@ def raw_table():
 )
 def test_default_strategies_take_raw_tables(convert):
     frame, labels = raw_table()
-    scores = compare(convert(frame), labels, tune=False, cv=2).scores
+    scores = compare(convert(frame), labels, tune=False, cv=2, random_state=2).scores
     assert len(scores) == 7
     for name in ["Balanced forest", "Fisher", "Perceptron"]:
         assert scores[name]["roc_auc"].min() > 0.9

@@ -174,7 +174,7 @@ def test_counts_as_weights_do_as_well_as_the_rows_they_stand_for(n_values):
 
 @pytest.mark.parametrize("name", ["min_recall", "max_fpr"])
 @pytest.mark.parametrize("frozen", [False, True])
-def test_confidence_holds_on_copied_rows(spy, name, frozen):
+def test_confidence_holds_on_duplicated_rows(spy, name, frozen):
     thresholds = []
     for seed in range(300):
         X, y, rng = draw(seed, n=1000)
