@@ -2,7 +2,7 @@
 
 from skimbal import plot
 from skimbal._compare.run import compare
-from skimbal._threshold.logged import tune_threshold
+from skimbal._threshold.tune_threshold import tune_threshold
 
 # Saved models name these three modules, so they can never move.
 from skimbal.discriminant import FisherDiscriminant

@@ -8,7 +8,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from skimbal._mlp.estimator import BaseMLP
-from skimbal._threshold.tuning import TunedModel
+from skimbal._threshold.model import TunedModel
 from skimbal.discriminant import FisherDiscriminant
 from skimbal.tuner import ThresholdTuner
 

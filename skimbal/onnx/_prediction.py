@@ -9,10 +9,9 @@ from sklearn.base import BaseEstimator
 
 from skimbal._columns.scalars import as_text
 from skimbal._mlp.estimator import BaseMLP
-from skimbal._threshold.held_out import RowCosts
-from skimbal._threshold.rule import Offsets
+from skimbal._threshold.costs import RowCosts
+from skimbal._threshold.model import TunedModel
 from skimbal._threshold.scores import log_probabilities
-from skimbal._threshold.tuning import TunedModel
 from skimbal.discriminant import FisherDiscriminant
 from skimbal.onnx._columns import Columns
 from skimbal.onnx._graph import Tensor
@@ -78,18 +77,18 @@ def _decide(
 ) -> Tensor:
     """Return the class codes that a tuner's rule gives."""
     rule, on_margins = tuned.tuning.rule, tuned.method == "decision_function"
-    if isinstance(rule, Offsets):
+    if rule.positive is None:
         scores = log_odds if on_margins else log_probabilities(probabilities)
-        return np.argmax(rule.margins(scores), 1)
+        return np.argmax(rule.decision_function(scores), 1)
     if on_margins:
         scores = log_odds[:, 0] if rule.positive == 1 else -log_odds[:, 0]
     else:
         scores = probabilities[:, rule.positive]
-    if (calibration := tuned.tuning.calibration) is not None:
+    if (calibrator := tuned.tuning.calibrator) is not None:
         costs = cast(dict, tuned.goal.costs)
         fp, fn = (amounts.get(costs[error], costs[error]) for error in ("fp", "fn"))
-        scores = calibration.savings(scores, RowCosts(fp, fn))
-    is_flagged = scores >= rule.value
+        scores = calibrator.savings(scores, RowCosts(fp, fn))
+    is_flagged = scores >= rule.threshold
     return np.where(is_flagged, np.int64(rule.positive), np.int64(1 - rule.positive))
 
 

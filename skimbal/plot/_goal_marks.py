@@ -10,11 +10,11 @@ from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_obje
 from skimbal._columns.forms import FrameOrMatrix
 from skimbal._threshold.curve import Curve
 from skimbal._threshold.goal import Goal
-from skimbal._threshold.held_out import HeldOut
-from skimbal._threshold.report.wording import amount
-from skimbal._threshold.search.limits import Limit
-from skimbal._threshold.search.objectives import ScorerInput
-from skimbal._threshold.search.thresholds import along_curve
+from skimbal._threshold.limits import Limit
+from skimbal._threshold.objectives import ScorerInput
+from skimbal._threshold.report import format_amount
+from skimbal._threshold.scores import HeldOut
+from skimbal._threshold.search import along_curve
 from skimbal.plot._drawing import RAISE, named, visible_points
 from skimbal.plot._score_axis import ScoreAxis
 
@@ -61,7 +61,7 @@ def curve_with_objective(
     if any(asked for name, asked in requests.items() if name != "sample_weight"):
         return curve
     objective = goal.objective(ScorerInput(X))
-    return curve | {"score": along_curve(objective, rows, goal.flagged)}
+    return curve | {"score": along_curve(objective, rows)}
 
 
 def draw_objective(
@@ -75,7 +75,7 @@ def draw_objective(
     """Draw an objective: on an axis of its own, unless it is a share like the rates."""
     is_cost = objective == "cost"
     title, values = ("cost a row", -scores) if is_cost else (objective, scores)
-    label = title if point is None else f"{title} {amount(values[point])}"
+    label = title if point is None else f"{title} {format_amount(values[point])}"
     (line,) = ax.plot(
         *steps.along(values),
         drawstyle="steps-post",

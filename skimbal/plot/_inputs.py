@@ -9,8 +9,12 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
-from skimbal._threshold.held_out import HeldOut
-from skimbal._threshold.scores import finite_scores, model_scores, response_method_of
+from skimbal._threshold.scores import (
+    HeldOut,
+    finite_scores,
+    model_scores,
+    response_method_of,
+)
 from skimbal._utils.arrays import Label
 from skimbal._utils.labels import Labels, positive_class
 from skimbal._utils.validation import check_number
@@ -54,7 +58,7 @@ class Ranking:
             )
         scores = finite_scores(column_or_1d(y_score), "y_score")
         check_consistent_length(labels.codes, scores)
-        rows = HeldOut.whole(labels, scores, positive)
+        rows = HeldOut.from_scores(labels, scores, positive)
         rows.check_direction()
         return cls(rows, threshold)
 
@@ -79,12 +83,12 @@ class Ranking:
         if isinstance(estimator, ThresholdTuner):
             _check_tuner(estimator, pos_label, response_method)
             _positive_of_two(labels, estimator.pos_label_)
-            rows = estimator._fitted.rows_of(X, labels)
+            rows = estimator._fitted.score_rows(X, labels)
             return cls(rows, float(estimator.threshold_))
         method = response_method_of(estimator, response_method)
         positive = _positive_of_two(labels, pos_label)
         scores = model_scores(estimator, X, method, positive)
-        return cls(HeldOut.whole(labels, scores, positive), None)
+        return cls(HeldOut.from_scores(labels, scores, positive), None)
 
 
 def own_curve(
@@ -95,7 +99,7 @@ def own_curve(
 ) -> dict[str, np.ndarray]:
     """Return a tuner's held-out curve, which the options must leave as it is."""
     _check_tuner(tuner, pos_label, response_method)
-    if tuner._fitted.tuning.budget is not None:
+    if tuner._fitted.tuning.unlabelled is not None:
         raise ValueError(
             "The tuner was reset on rows without labels, so it has no curve of its "
             "own. Pass X and y."

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from skimbal._columns.forms import FrameOrMatrix
 from skimbal._threshold.curve import Curve
-from skimbal._threshold.report.wording import objective_name
-from skimbal._threshold.search.limits import Limit
+from skimbal._threshold.limits import Limit
+from skimbal._threshold.report import objective_name
 from skimbal.plot._curve_display import CurveDisplay
 from skimbal.plot._drawing import (
     GUIDE,

@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 from skimbal import FocalMLPClassifier, ThresholdTuner, compare
 from skimbal._columns.schema import Table
-from skimbal._compare.smote import AfterSmote
+from skimbal._compare.strategies import AfterSmote
 from skimbal._mlp.train.kinship import Kinship
 from skimbal._mlp.train.synthetic import Synthetic
 from skimbal._utils.labels import Labels
