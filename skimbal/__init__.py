@@ -1,10 +1,9 @@
 """scikit-learn estimators for imbalanced classification."""
 
-from skimbal import datasets as datasets
-from skimbal import plot
+from skimbal import datasets, plot
 from skimbal._compare.run import compare
 from skimbal._persistence import legacy as _legacy  # noqa: F401 (registers records)
-from skimbal._threshold.logged import tune_threshold
+from skimbal._threshold.tune_threshold import tune_threshold
 
 # Saved models name these three modules, so they can never move.
 from skimbal.discriminant import FisherDiscriminant
@@ -17,6 +16,7 @@ __all__ = [
     "ThresholdTuner",
     "WeightedMLPClassifier",
     "compare",
+    "datasets",
     "plot",
     "tune_threshold",
 ]

@@ -32,7 +32,12 @@ ESTIMATORS = [
     FisherDiscriminant(),
     ThresholdTuner(LogisticRegression()),
 ]
-PUBLIC = [getattr(skimbal, name) for name in skimbal.__all__ if name != "plot"]
+PUBLIC = [
+    getattr(skimbal, name)
+    for name in skimbal.__all__
+    if name not in ("datasets", "plot")
+]
+PUBLIC += [skimbal.datasets.make_claims]
 PUBLIC += [getattr(skimbal.plot, name) for name in skimbal.plot.__all__]
 
 

@@ -2,11 +2,13 @@
 
 Each function takes a record's fields, in which inner records have been upgraded
 already. A field that format 4 added may be absent, if the model was saved before that.
+Each `get` then gives the value by which the model behaved.
 """
 
 from collections.abc import Callable
 
-from skimbal._persistence import _columns, _fisher, _threshold
+import numpy as np
+
 from skimbal._persistence.state import TAG, State, tagged, without
 
 
@@ -89,6 +91,109 @@ def _fitted_mlp(old: State) -> State:
     return tagged("FittedMLP", state=state, importances=old.get("survey"))
 
 
+# The columns
+
+
+def _schema(old: State) -> State:
+    return tagged(
+        "Schema",
+        header=old["header"],
+        kinds=old["kinds"],
+        default_kind=old.get("usual", tagged("RawNumeric")),
+        raw=old["raw"],
+        unused=old.get("unused"),
+        had_strings=old.get("written"),
+    )
+
+
+def _numeric(old: State) -> State:
+    return tagged(
+        "Numeric",
+        decimal_comma=old["decimal_comma"],
+        unit=old["unit"],
+        had_unparseable=old["had_strays"],
+        multipliers=old.get("factors", ()),
+        guessed_thousands=old.get("guessed_thousands", False),
+    )
+
+
+def _datetime(old: State) -> State:
+    return tagged(
+        "Datetime",
+        order=old["order"],
+        had_unparseable=old["had_strays"],
+        sentinels=old.get("sentinels", ()),
+        last_year=old.get("last_year", 2068),
+        ignored_zone=old.get("ignored_zone", ""),
+    )
+
+
+# The discriminant
+
+
+def _discriminant(old: State) -> State:
+    """Drop the directions, which follow from the scalings."""
+    return tagged("Discriminant", **without(old, "directions"))
+
+
+def _deferred_covariance(old: State) -> State:
+    """Drop the amount of shrinkage, which the discriminant has too."""
+    to_mean = old["shrinkage"]["to_mean"]
+    return tagged("DeferredCovariance", pooled=old["pooled"], shrinks_to_mean=to_mean)
+
+
+# The tuner
+
+
+def _cost_columns(old: State) -> State:
+    return tagged(
+        "CostColumns",
+        names=tuple(column["name"] for column in old["each"]),
+        kinds=tuple(column["kind"] for column in old["each"]),
+        amounts=tuple(column["amounts"] for column in old["each"]),
+    )
+
+
+def _held_out(old: State) -> State:
+    margins = old.get("margins") or {"values": None, "ends": None}
+    return tagged(
+        "HeldOut",
+        **{"costs": None, "by_members": False} | without(old, "bundles", "margins"),
+        groups=old["bundles"],
+        margins=margins["values"],
+        saturation=margins["ends"],
+    )
+
+
+def _tuning(old: State) -> State:
+    return tagged(
+        "Tuning",
+        rule=old["rule"],
+        held_out=old["held_out"],
+        score=old["objective"],
+        curve_scores=old["curve_objectives"],
+        fold_thresholds=old["fold_thresholds"],
+        on_margins=old.get("on_margins", False),
+        calibrator=old.get("calibration"),
+        is_calibration=old.get("calibrating"),
+        unlabelled=old.get("unlabelled"),
+    )
+
+
+def _tuned_model(old: State) -> State:
+    """Give any unlabelled rows their costs, which format 4 kept only as columns."""
+    columns = old.get("columns") or _cost_columns({"each": ()})
+    tuning = old["tuning"]
+    if tuning["unlabelled"] is not None and tuning["calibrator"] is not None:
+        amounts = dict(zip(columns["names"], columns["amounts"], strict=True))
+        given = (old["goal"]["costs"][error] for error in ("fp", "fn"))
+        shape = tuning["unlabelled"]["scores"].shape
+        fp, fn = (np.full(shape, amounts.get(cost, cost), np.float64) for cost in given)
+        costs = tagged("RowCosts", fp=fp, fn=fn)
+        tuning = tuning | {"unlabelled": tuning["unlabelled"] | {"costs": costs}}
+    return tagged("TunedModel", **old | {"columns": columns, "tuning": tuning})
+
+
 UPGRADES: dict[str, Callable[[State], object]] = {
     "Bundles": _renamed("Groups", grouped="given"),
     "Scaled": _renamed("RobustScaler", spread="scale"),
@@ -114,7 +219,22 @@ UPGRADES: dict[str, Callable[[State], object]] = {
         "Importances", sizes="by_class", totals="class_totals", raw_means="column_means"
     ),
     "TrainedModel": _fitted_mlp,
-    **_columns.UPGRADES,
-    **_fisher.UPGRADES,
-    **_threshold.UPGRADES,
+    "Schema": _schema,
+    "Quantity": _numeric,
+    "Date": _datetime,
+    "LevelList": _renamed("Categorical", levels="categories"),
+    "NumericCode": _renamed("NumericCategorical"),
+    # The kinds of formats 1 and 2, which parsed nothing.
+    "Number": _renamed("RawNumeric"),
+    "Category": _renamed("LegacyCategorical", levels="categories"),
+    "Discriminant": _discriminant,
+    "DeferredCovariance": _deferred_covariance,
+    "SparseRows": lambda old: (old["data"], old["indices"], old["indptr"]),
+    "Threshold": _renamed("Rule", value="threshold"),
+    "Offsets": lambda old: tagged("Rule", threshold=old["value"], positive=None),
+    "Posterior": _renamed("Calibrator"),
+    "CostColumns": _cost_columns,
+    "HeldOut": _held_out,
+    "Tuning": _tuning,
+    "TunedModel": _tuned_model,
 }

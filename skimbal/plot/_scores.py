@@ -15,12 +15,16 @@ from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_obje
 from sklearn.utils.validation import check_is_fitted
 
 from skimbal._threshold.curve import Curve, spread
-from skimbal._threshold.held_out import HeldOut
-from skimbal._threshold.report.wording import amount, objective_name
-from skimbal._threshold.scores import finite_scores, model_scores, response_method_of
-from skimbal._threshold.search.limits import Limit
-from skimbal._threshold.search.objectives import ScorerInput
-from skimbal._threshold.search.thresholds import along_curve
+from skimbal._threshold.limits import Limit
+from skimbal._threshold.objectives import ScorerInput
+from skimbal._threshold.report import objective_name
+from skimbal._threshold.scores import (
+    HeldOut,
+    finite_scores,
+    model_scores,
+    response_method_of,
+)
+from skimbal._threshold.search import along_curve
 from skimbal._utils.arrays import Label
 from skimbal._utils.labels import Labels, positive_class
 from skimbal._utils.validation import check_number
@@ -31,7 +35,7 @@ __all__ = [
     "GoalSummary",
     "Limit",
     "ScoredRows",
-    "amount",
+    "format_amount",
     "held_out_curve",
     "objective_values",
     "spread",
@@ -79,7 +83,7 @@ class ScoredRows:
             )
         scores = finite_scores(column_or_1d(y_score), "y_score")
         check_consistent_length(labels.codes, scores)
-        rows = HeldOut.whole(labels, scores, positive)
+        rows = HeldOut.from_scores(labels, scores, positive)
         rows.check_direction()
         return cls(rows, threshold)
 
@@ -104,12 +108,12 @@ class ScoredRows:
         if isinstance(estimator, ThresholdTuner):
             _check_tuner(estimator, pos_label, response_method)
             _positive_of_two(labels, estimator.pos_label_)
-            rows = estimator._fitted.rows_of(X, labels)
+            rows = estimator._fitted.score_rows(X, labels)
             return cls(rows, float(estimator.threshold_))
         method = response_method_of(estimator, response_method)
         positive = _positive_of_two(labels, pos_label)
         scores = model_scores(estimator, X, method, positive)
-        return cls(HeldOut.whole(labels, scores, positive), None)
+        return cls(HeldOut.from_scores(labels, scores, positive), None)
 
 
 def held_out_curve(
@@ -120,7 +124,7 @@ def held_out_curve(
 ) -> dict[str, np.ndarray]:
     """Return the curve that a tuner was tuned on. Refuse options that alter it."""
     _check_tuner(tuner, pos_label, response_method)
-    if tuner._fitted.tuning.budget is not None:
+    if tuner._fitted.tuning.unlabelled is not None:
         raise ValueError(
             "The tuner was reset on rows without labels, so it has no curve of its "
             "own. Pass X and y."
@@ -147,7 +151,7 @@ def objective_values(
     requests = routing.score.requests if isinstance(routing, MetadataRequest) else {}
     if any(asked for name, asked in requests.items() if name != "sample_weight"):
         return None
-    return along_curve(goal.objective(ScorerInput(X)), scored.rows, goal.flagged)
+    return along_curve(goal.objective(ScorerInput(X)), scored.rows)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from skimbal.plot._drawing import (
     threshold_label,
     visible_points,
 )
-from skimbal.plot._scores import Curve, GoalSummary, Limit, amount
+from skimbal.plot._scores import Curve, GoalSummary, Limit, format_amount
 from skimbal.tuner import ThresholdTuner
 
 if TYPE_CHECKING:
@@ -251,7 +251,7 @@ def _draw_objective_line(
     """Draw an objective: on an axis of its own, unless it is a share like the rates."""
     is_cost = objective == "cost"
     title, values = ("cost a row", -scores) if is_cost else (objective, scores)
-    label = title if point is None else f"{title} {amount(values[point])}"
+    label = title if point is None else f"{title} {format_amount(values[point])}"
     (line,) = ax.plot(
         *steps.along(values),
         drawstyle="steps-post",

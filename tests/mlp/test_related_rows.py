@@ -15,7 +15,7 @@ from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.preprocessing import StandardScaler
 
 from skimbal import FocalMLPClassifier, ThresholdTuner, compare
-from skimbal._compare.smote import AfterSmote
+from skimbal._compare.strategies import AfterSmote
 from skimbal._utils.labels import Labels
 from skimbal._utils.oversampling import find_parents
 

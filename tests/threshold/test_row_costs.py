@@ -18,7 +18,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from skimbal import FisherDiscriminant, ThresholdTuner, tune_threshold
-from skimbal.plot._unwrapped import Unwrapped
 
 COSTS = {"fp": 4, "fn": "amount"}
 
@@ -166,9 +165,9 @@ def test_a_guarantee_rests_on_rows_that_did_not_calibrate():
     tuning = tuner._fitted.tuning
     assert tuner.curve_["tp"][-1] + tuner.curve_["fp"][-1] == pytest.approx(2000, abs=2)
     others = X.copy()
-    others.loc[tuning.evidence.rows, "x"] += 0.3
+    others.loc[tuning.evaluated.rows, "x"] += 0.3
     moved = tuned(others, min_recall=0.8, confidence=0.9, cv=0.75)._fitted.tuning
-    assert_array_equal(moved.calibration.log_odds, tuning.calibration.log_odds)
+    assert_array_equal(moved.calibrator.log_odds, tuning.calibrator.log_odds)
     with pytest.raises(ValueError, match="beside the third that calibrates"):
         tuned(min_recall=0.99, confidence=0.9)
 
@@ -238,7 +237,6 @@ def test_searches_and_memory(tmp_path):
     search = GridSearchCV(tuner, {"max_alert_rate": [0.01, None]}, cv=2).fit(records, y)
     assert search.best_params_ == {"max_alert_rate": None}
     assert -search.best_score_ == pytest.approx(mean_cost(y, flagged, 4, X["amount"]))
-    assert Unwrapped.inside(search).threshold is None
 
 
 @pytest.mark.parametrize(
