@@ -304,11 +304,8 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         self, trainer: Trainer, goal: Goal, groups: ArrayLike | None
     ) -> ScoredModel:
         """Get a fitted estimator and held-out scores, with the fewest fits."""
-        X, labels, is_fixed = (
-            trainer.X,
-            trainer.labels,
-            goal.fixed_threshold is not None,
-        )
+        X, labels = trainer.X, trainer.labels
+        is_fixed = goal.fixed_threshold is not None
         if isinstance(self.estimator, FrozenEstimator):
             if is_fixed:
                 return ScoredModel(self.estimator, None)

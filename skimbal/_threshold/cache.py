@@ -9,13 +9,9 @@ user clears the cache, as with ``Pipeline(memory=...)``.
 import os
 import pickle
 from collections.abc import Callable
-from contextlib import suppress
-from io import BytesIO
-from types import FunctionType
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar
 
 import cloudpickle
-import joblib
 import numpy as np
 from joblib import Memory
 from sklearn.base import BaseEstimator
@@ -35,77 +31,21 @@ def fit_cached(
     y: np.ndarray,
     metadata: Metadata,
 ) -> Fitted:
-    """Call `fit`, or load its result. What cannot be cached is simply fitted."""
+    """Call `fit`, or load its result."""
+    if memory is None:
+        return fit(model, X, y, metadata)
+    store = check_memory(
+        os.fspath(memory) if isinstance(memory, os.PathLike) else memory
+    )
+    key = cloudpickle.dumps((fit, model, metadata)), X, y
+    cached = store.cache(_pickled_result, ignore=["call"])
+    return pickle.loads(cached(key, lambda: fit(model, X, y, metadata)))
+
+
+def _pickled_result(key: object, call: Callable[[], object]) -> bytes:
+    result = call()
     try:
-        store = check_memory(
-            os.fspath(memory) if isinstance(memory, os.PathLike) else memory
-        )
-    except OSError:
-        return fit(model, X, y, metadata)
-    if store.location is None:
-        return fit(model, X, y, metadata)
-
-    # Pickling runs the user's code, which may raise anything.
-    key, pickler = None, _KeyPickler(buffer := BytesIO())
-    with suppress(Exception):
-        entry = store.cache(_entry, ignore=["pickled"])
-        pickler.dump((fit, model, metadata))
-        key = joblib.hash((buffer.getvalue(), X, y), coerce_mmap=True)
-        if entry.check_call_in_cache(key):
-            return cast(Fitted, _loads(entry(key), pickler.code))
-    fitted = fit(model, X, y, metadata)
-    if key is not None:
-        with suppress(Exception):
-            entry.call(key, _dumps(fitted, pickler.code))
-    return fitted
-
-
-def _entry(key: str, pickled: bytes = b"") -> bytes:
-    """The function that joblib caches, to store `pickled` under `key`."""
-    return pickled
-
-
-class _KeyPickler(cloudpickle.Pickler):
-    """Writes the same bytes for equal values in any process. They are never loaded."""
-
-    def __init__(self, file: BytesIO) -> None:
-        super().__init__(file)
-        self.code: list[object] = []  # the functions and classes met, in order
-
-    def persistent_id(self, value: Any) -> object:
-        """Stand in for the values whose pickles change on the way to a worker."""
-        if isinstance(value, type | FunctionType):
-            self.code.append(value)
-        elif type(value) is str:  # equal strings may or may not be one object
-            return ascii(value).encode()
-        elif isinstance(value, set | frozenset) and all(type(v) is str for v in value):
-            return ascii((type(value), sorted(value))).encode()
-        elif type(value) in (np.ndarray, np.memmap) and not value.dtype.hasobject:
-            return joblib.hash(value, coerce_mmap=True).encode()
-        elif type(value) is dict:
-            # cloudpickle lists a class's module only if its base's is another object.
-            return {name: v for name, v in value.items() if name != "__module__"}
-        return None
-
-
-def _dumps(fitted: object, code: list[object]) -> bytes:
-    """Pickle a fit, with its functions and classes as their positions in `code`.
-
-    They then load as the user's own objects. Copies of them could not be pickled again.
-    """
-    positions = {id(each): position for position, each in enumerate(code)}
-
-    class Pickler(pickle.Pickler):
-        def persistent_id(self, value: object) -> int | None:
-            return positions.get(id(value))
-
-    Pickler(buffer := BytesIO(), pickle.HIGHEST_PROTOCOL).dump(fitted)
-    return buffer.getvalue()
-
-
-def _loads(pickled: bytes, code: list[object]) -> object:
-    class Unpickler(pickle.Unpickler):
-        def persistent_load(self, position: int) -> object:
-            return code[position]
-
-    return Unpickler(BytesIO(pickled)).load()
+        # By name, a script's function loads as itself. A copy could not be saved again.
+        return pickle.dumps(result)
+    except (pickle.PicklingError, AttributeError):  # such as a lambda
+        return cloudpickle.dumps(result)

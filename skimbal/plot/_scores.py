@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from skimbal._threshold.curve import Curve, spread
 from skimbal._threshold.limits import Limit
 from skimbal._threshold.objectives import ScorerInput
-from skimbal._threshold.report import objective_name
+from skimbal._threshold.report import format_amount, objective_name
 from skimbal._threshold.scores import (
     HeldOut,
     finite_scores,

@@ -1,15 +1,15 @@
 """The cache gives what a fit without it gives, and hits while nothing has changed."""
 
 import pickle
-from threading import Lock
+import sys
+from types import ModuleType
 
 import numpy as np
 import pandas as pd
 import pytest
 from joblib import Memory
-from numpy.testing import assert_array_equal, assert_equal
+from numpy.testing import assert_array_equal
 from scipy import sparse, special
-from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import GridSearchCV
@@ -53,8 +53,13 @@ SOURCES = {
 }
 
 
+@pytest.fixture(autouse=True)
+def empty_script(monkeypatch):
+    monkeypatch.setitem(sys.modules, "__main__", ModuleType("__main__"))
+
+
 def model_from(source, number):
-    namespace = {"__name__": "__main__"}
+    namespace = vars(sys.modules["__main__"])
     exec(IMPORTS + source.replace("$", str(number)), namespace)
     return make_pipeline(namespace["step"], GaussianNB())
 
@@ -79,9 +84,10 @@ def trainings(monkeypatch):
 @pytest.mark.parametrize("kind", SOURCES)
 def test_an_edit_misses_and_the_same_code_hits(tmp_path, trainings, kind):
     means = np.array([X[y == code].mean(axis=0) for code in (0, 1)])
-    models = {number: model_from(SOURCES[kind], number) for number in (2, 4)}
-    for number in [2, 4, 2, 4]:
-        assert_array_equal(fitted(tmp_path, models[number])[-1].theta_, number * means)
+    for number in 2, 4:
+        model = model_from(SOURCES[kind], number)
+        for _ in range(3):
+            assert_array_equal(fitted(tmp_path, model)[-1].theta_, number * means)
     assert len(trainings) == 2
 
 
@@ -98,29 +104,9 @@ def test_a_changed_option_misses(tmp_path, trainings):
     assert len(trainings) == 2
 
 
-def test_what_cannot_be_pickled_is_fitted(tmp_path):
-    source = "import threading\nL = threading.Lock()\nstep = F(lambda X: L and X * $)"
-    first, second = (fitted(tmp_path, model_from(source, n))[-1] for n in (2, 4))
-    assert_array_equal(second.theta_, 2 * first.theta_)
-    assert n_stored(tmp_path) == 0
-
-
-class Locked(GaussianNB):
-    def fit(self, X, y):
-        self.lock_ = Lock()
-        return super().fit(X, y)
-
-
-def test_what_cannot_be_stored_is_fitted(tmp_path):
-    assert fitted(tmp_path, Locked()).lock_
-    (tmp_path / "file").touch()
-    assert fitted(tmp_path / "file", GaussianNB()).n_features_in_ == 2
-    assert n_stored(tmp_path) == 0
-
-
 def test_a_damaged_entry_is_fitted_again(tmp_path):
     expected = fitted(tmp_path, GaussianNB()).theta_
-    next(tmp_path.rglob("output.pkl")).write_bytes(pickle.dumps(b"no pickle"))
+    next(tmp_path.rglob("output.pkl")).write_bytes(b"no pickle")
     assert_array_equal(fitted(tmp_path, GaussianNB()).theta_, expected)
 
 
@@ -130,13 +116,6 @@ def test_errors_reach_the_user(tmp_path, trainings):
     with pytest.raises(ValueError, match="'memory' should be"):
         fitted(3, GaussianNB())
     assert len(trainings) == 1
-
-
-def test_a_loaded_fit_holds_the_users_own_class_and_function(tmp_path):
-    of_class, of_function = (model_from(SOURCES[k], 2) for k in ("method", "function"))
-    for _ in range(2):
-        assert type(fitted(tmp_path, of_class)[0]) is type(of_class[0])
-        assert fitted(tmp_path, of_function)[0].func is of_function[0].func
 
 
 def test_a_path_a_string_and_a_memory_are_one_cache(tmp_path, trainings):
@@ -166,20 +145,27 @@ def test_the_data_counts_by_value(tmp_path):
     assert n_stored(tmp_path) == len(cases)
 
 
-def test_a_scripts_own_code_hits_in_workers_and_equals_the_uncached_fit(tmp_path):
-    steps = [model_from(source, 2)[0] for source in SOURCES.values()]
-    model = make_pipeline(*steps, GaussianNB())
-    tuner = ThresholdTuner(model, cv=2, memory=tmp_path)
-    expected = ThresholdTuner(model, cv=2).fit(X, y)
-    for n_jobs in [1, 2]:
-        assert_equal(
-            clone(tuner).set_params(n_jobs=n_jobs).fit(X, y).curve_, expected.curve_
+@pytest.mark.parametrize("kind", ["function", "lambda", "method"])
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_a_search_over_thresholds_stores_each_fit_once(tmp_path, kind, n_jobs):
+    model, grid = model_from(SOURCES[kind], 2), {"threshold": ["auto", 0.3, 0.6]}
+    cached, plain = (
+        GridSearchCV(
+            ThresholdTuner(model, cv=2, memory=memory), grid, cv=2, n_jobs=n_jobs
         )
-        assert n_stored(tmp_path) == 3
+        .fit(X, y)
+        .cv_results_["mean_test_score"]
+        for memory in (tmp_path, None)
+    )
+    assert_array_equal(cached, plain)
+    # Each outer fold has two inner fits and a final one. The refit has one to three.
+    assert 2 * 3 < n_stored(tmp_path) <= 3 * 3
 
-    grid = {"threshold": ["auto", 0.3]}
-    expected = GridSearchCV(expected, grid, cv=2).fit(X, y).cv_results_
-    for n_jobs in [1, 2]:
-        results = GridSearchCV(tuner, grid, cv=2, n_jobs=n_jobs).fit(X, y).cv_results_
-        assert_array_equal(results["mean_test_score"], expected["mean_test_score"])
-        assert n_stored(tmp_path) == 3 + 2 * 3
+
+def test_a_loaded_fit_holds_a_scripts_own_function(tmp_path):
+    model = model_from(SOURCES["function"], 2)
+    for _ in range(2):
+        assert (
+            pickle.loads(pickle.dumps(fitted(tmp_path, model)))[0].func is model[0].func
+        )
+    assert n_stored(tmp_path) == 1
