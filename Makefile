@@ -9,7 +9,7 @@ test: $(VENV)/.extra-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4
 
 demo: $(VENV)/.extra-plot
 	$(BIN)/python docs/examples/demo.py

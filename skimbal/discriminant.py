@@ -83,8 +83,8 @@ class FisherDiscriminant(
     Notes
     -----
     A fit holds a few square matrices, as wide as the smaller side of X. One that would
-    need more than 16 GiB raises a ``MemoryError`` before it starts. With the default
-    `within`, that limit is reached when both sides of X are over about 18,900. With
+    need more than 32 GiB raises a ``MemoryError`` before it starts. With the default
+    `within`, that limit is reached when both sides of X are over about 26,700. With
     more columns than rows, three copies of X count toward it too.
 
     References

@@ -77,10 +77,10 @@ def check_weights(weights: ArrayLike | None, n_rows: int) -> np.ndarray | None:
 
 def check_size(n_bytes: float, subject: str, remedy: str) -> None:
     """Refuse a fit that would need more than `MAX_FIT_GIB` beyond its input."""
-    if (needed := math.ceil(n_bytes / 2**30)) > MAX_FIT_GIB:
+    if (needed := n_bytes / 2**30) > MAX_FIT_GIB:
         raise MemoryError(
-            f"{subject} needs about {needed:,} GiB, but the limit is {MAX_FIT_GIB} "
-            f"GiB. {remedy}"
+            f"{subject} needs about {math.ceil(needed):,} GiB, but the limit is "
+            f"{MAX_FIT_GIB} GiB. {remedy}"
         )
 
 
