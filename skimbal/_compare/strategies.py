@@ -95,7 +95,7 @@ class AfterSmote(ClassifierMixin, BaseEstimator):
 class _Encoder(TransformerMixin, BaseEstimator):
     """Reads a table and derives columns as the networks do, for a model without bins.
 
-    Numbers are imputed and standardised, and frequent levels are one-hot encoded.
+    Numbers are imputed and standardised, and frequent categories are one-hot encoded.
     """
 
     __metadata_request__fit: ClassVar = {"groups": True}
@@ -124,7 +124,7 @@ class _Encoder(TransformerMixin, BaseEstimator):
         )
         steps = [
             (
-                "levels",
+                "categories",
                 one_hot,
                 [j for j, kind in enumerate(kinds) if kind == "category"],
             ),

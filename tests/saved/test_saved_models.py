@@ -4,6 +4,7 @@ Never write a fixture again. For a new version, run this file to add one.
 """
 
 import pickle
+import re
 from collections import ChainMap
 from pathlib import Path
 
@@ -79,12 +80,11 @@ def fixture(version, name):
     return ChainMap(*files)[name]
 
 
-NEWEST_FIXTURE = 4
 FIRST_FORMATS = {"raw": 3, "wide_fisher": 3, "tuner_by_row": 4, "tuner_budget": 4}
 SAVED = [
     (version, name)
     for name in cases()
-    for version in range(FIRST_FORMATS.get(name, 1), NEWEST_FIXTURE + 1)
+    for version in range(FIRST_FORMATS.get(name, 1), codec.FORMAT_VERSION + 1)
 ]
 
 
@@ -141,6 +141,13 @@ def test_an_opened_model_explains_itself(version, name):
     assert model.feature_importances_.sum() == pytest.approx(1)
     if idle := {"weighted": 1, "fisher": 1, "sparse": 2}.get(name):
         assert model.feature_importances_[0] > 2 * model.feature_importances_[idle]
+
+
+def test_the_manual_lists_every_record_with_its_fields():
+    page = (FOLDER.parents[1] / "docs/architecture.md").read_text("utf-8")
+    rows = re.findall(r"^\| `(\w+)` \|([\w, ]*)\|", page.split("## The saved")[1], re.M)
+    listed = {tag: tuple(re.findall(r"\w+", fields)) for tag, fields in rows}
+    assert listed == {tag: cls.__match_args__ for tag, cls in codec._CLASSES.items()}
 
 
 def test_a_newer_format_is_refused(monkeypatch):
