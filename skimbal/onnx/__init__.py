@@ -8,7 +8,7 @@ if not (find_spec("onnx") and find_spec("skl2onnx")):
     )
 
 from skimbal.onnx._converters import register_converters
-from skimbal.onnx._to_onnx import to_onnx
+from skimbal.onnx._export import to_onnx
 
 __all__ = ["to_onnx"]
 

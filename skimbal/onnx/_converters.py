@@ -1,4 +1,8 @@
-"""skl2onnx's converters for skimbal's estimators."""
+"""skl2onnx's converters for skimbal's estimators.
+
+With these, skl2onnx can export a whole model that contains one. It then chooses the
+inputs and the opset, and the converter traces the same prediction as `to_onnx` does.
+"""
 
 from skl2onnx import update_registered_converter
 from skl2onnx.common._container import ModelComponentContainer
@@ -12,9 +16,8 @@ from skl2onnx.common.data_types import (
 
 from skimbal.discriminant import FisherDiscriminant
 from skimbal.networks import FocalMLPClassifier, WeightedMLPClassifier
-from skimbal.onnx._bridge import hand_over, inputs_of
-from skimbal.onnx._parts import Parts
-from skimbal.onnx._prediction import labels_of, predict
+from skimbal.onnx._export import class_labels, predict
+from skimbal.onnx._pipelines import FlatModel, read_inputs, write_outputs
 from skimbal.tuner import ThresholdTuner
 
 _ESTIMATORS = (
@@ -40,14 +43,14 @@ def register_converters() -> None:
 
 
 def _declare_outputs(operator: Operator) -> None:
-    """Follow skl2onnx: labels are int64 or text, and a ZipMap takes only float32."""
+    """Follow skl2onnx: labels are int64 or strings, and a ZipMap takes only float32."""
     model, n_rows = operator.raw_operator, operator.inputs[0].get_first_dimension()
     is_zipped = operator.scope_inst.get_options(model, {"zipmap": True})["zipmap"]
     has_doubles = any(isinstance(x.type, DoubleTensorType) for x in operator.inputs)
     number = (
         DoubleTensorType if has_doubles and is_zipped is not True else FloatTensorType
     )
-    label = StringTensorType if labels_of(model).dtype == object else Int64TensorType
+    label = StringTensorType if class_labels(model).dtype == object else Int64TensorType
     operator.outputs[0].type = label([n_rows])
     operator.outputs[1].type = number([n_rows, len(model.classes_)])
 
@@ -55,6 +58,6 @@ def _declare_outputs(operator: Operator) -> None:
 def _convert(
     scope: Scope, operator: Operator, container: ModelComponentContainer
 ) -> None:
-    X = inputs_of(scope, operator, container)
-    prediction = predict(Parts.of(operator.raw_operator), X)
-    hand_over([prediction.label, prediction.probabilities], operator, container)
+    X = read_inputs(scope, operator, container)
+    prediction = predict(FlatModel.from_estimator(operator.raw_operator), X)
+    write_outputs([prediction.label, prediction.probabilities], operator, container)

@@ -19,6 +19,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
 
@@ -69,7 +70,7 @@ def assert_exported(model, X, rtol=1e-5):
 
 
 def table(seed, n=3000):
-    """Return every kind of column but free text. Each seed has levels of its own."""
+    """Return every kind of column but free text. Each seed has its own categories."""
     rng = np.random.default_rng(seed)
     shop, item = rng.integers(12 + seed, size=(2, n))
     card, member = rng.integers(150 + 20 * seed, size=(2, n))
@@ -135,7 +136,7 @@ def test_every_kind_of_column(network):
     assert [x.shape for x in session.get_outputs()] == [["n"], ["n", 2]]
 
 
-def test_later_chunks_add_their_levels(network):
+def test_later_chunks_add_their_categories(network):
     X, risk = table(1, 500)
     model = pickle.loads(pickle.dumps(network))
     model.partial_fit(X.to_dict("records"), np.where(risk > 7, "fraud", "normal"))
@@ -196,7 +197,7 @@ def test_several_classes(method):
     assert_exported(tuner, X)
 
 
-def test_directions_hold_exactly(numeric, rare):
+def test_monotonic_constraints_hold_exactly(numeric, rare):
     X = np.repeat(rare[0][:9], 333, axis=0)
     X[:, 0] = np.tile(np.sinh(np.linspace(-15, 15, 333)), 9)
     session = assert_exported(numeric, X, 1e-12)
@@ -242,6 +243,18 @@ def test_a_tuner_around_a_pipeline():
     assert_exported(ThresholdTuner(pipeline).fit(X, risk > 7), X, 1e-10)
 
 
+@pytest.mark.parametrize("tuner_is_outside", [False, True])
+def test_a_search_is_exported_as_its_best_estimator(rare, tuner_is_outside):
+    pipeline = make_pipeline(StandardScaler(), FisherDiscriminant())
+    option, values = "fisherdiscriminant__shrinkage", [0.5, 0.9]
+    if tuner_is_outside:
+        model = ThresholdTuner(GridSearchCV(pipeline, {option: values}, cv=2), cv=2)
+    else:
+        grid = {f"estimator__{option}": values}
+        model = GridSearchCV(ThresholdTuner(pipeline, cv=2), grid, cv=2)
+    assert_exported(model.fit(*rare), rare[0], 1e-10)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("zipmap", [False, True])
 @pytest.mark.parametrize("tuner_is_outside", [False, True])
@@ -261,7 +274,7 @@ def test_skl2onnx_converts_the_whole(rare, dtype, zipmap, tuner_is_outside):
 
 
 @pytest.mark.parametrize("opset", [13, None])
-def test_skl2onnx_converts_a_network_with_statistics(opset):
+def test_skl2onnx_converts_a_network_with_target_encoding(opset):
     X, risk = table(0)
     X = X[["member", "amount", "prix (€) / 1"]].to_numpy(np.float32)
     network = FocalMLPClassifier(categorical_features=[0], **SMALL)
@@ -288,9 +301,32 @@ def test_what_is_refused(rare):
         to_onnx(make_pipeline(PolynomialFeatures(), FisherDiscriminant()).fit(*rare))
     with pytest.raises(TypeError, match="got LogisticRegression"):
         to_onnx(ThresholdTuner(LogisticRegression()).fit(*rare))
-    for unfitted in FocalMLPClassifier(), ThresholdTuner(FisherDiscriminant()):
-        with pytest.raises(NotFittedError):
-            to_onnx(unfitted)
+    with pytest.raises(TypeError, match="ends in 'passthrough'"):
+        to_onnx(make_pipeline(FisherDiscriminant(), "passthrough").fit(*rare))
+    search = GridSearchCV(FisherDiscriminant(), {"shrinkage": [0.5]}, refit=False)
+    with pytest.raises(TypeError, match="with refit; got GridSearchCV"):
+        to_onnx(search.fit(*rare))
+
+
+def test_nested_tuners_are_refused(rare):
+    inner = make_pipeline(StandardScaler(), ThresholdTuner(FisherDiscriminant()))
+    outer = ThresholdTuner(FrozenEstimator(inner.fit(*rare))).fit(*rare)
+    with pytest.raises(TypeError, match="got a ThresholdTuner inside another"):
+        to_onnx(outer)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        FocalMLPClassifier(),
+        ThresholdTuner(FisherDiscriminant()),
+        make_pipeline(StandardScaler(), FisherDiscriminant()),
+        GridSearchCV(FisherDiscriminant(), {"shrinkage": [0.5]}),
+    ],
+)
+def test_an_unfitted_model_is_refused(model):
+    with pytest.raises(NotFittedError):
+        to_onnx(model)
 
 
 def test_the_graph_runs_without_skimbal(network, tmp_path, run_python):
