@@ -24,7 +24,7 @@ hidden_layer_sizes : sequence of int, default=(32, 32)
     max_epochs : int or "auto", default="auto"
         Passes over all rows. "auto" trains for 8 epochs of importance-sampled batches.
         They oversample the minority class and hard negatives, and are reweighted so
-        that the loss stays unbiased. Their length grows more slowly than the data.
+        that the loss stays unbiased. An epoch grows more slowly than the data.
     n_estimators : int, default=5
         Networks that are trained together and averaged.
     encoding : "auto" or None, default="auto"
@@ -42,8 +42,8 @@ hidden_layer_sizes : sequence of int, default=(32, 32)
     early_stopping : "auto" or bool, default="auto"
         Whether to keep the epoch that does best on held-out rows, and calibrate on
         them. Each network holds out other rows, and keeps duplicates and groups
-        together. "auto" keeps a class that is too small to split whole, and is off
-        unless two classes can be split. False trains every network on all rows.
+        together. "auto" trains on all the rows of a class that is too small to split,
+        and is off unless two classes can be split. False holds no rows out.
     validation_fraction : float, default=0.2
         Share of each class that a network holds out.
     n_iter_no_change : int, default=4

@@ -60,8 +60,8 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         The label metric to maximise: "f1", "balanced_accuracy", "matthews_corrcoef",
         "g_mean", another of scikit-learn's names, or a scorer. "auto" is F1; precision
         under `min_recall`; recall under the other limits; macro F1 with more than two
-        classes. A scorer is called at about 100 thresholds a curve, and brings its own
-        ``pos_label``.
+        classes. A scorer is called at about 100 thresholds per curve, and brings its
+        own ``pos_label``.
     costs : dict or array-like of shape (n_classes, n_classes), default=None
         Costs to minimise in place of `scoring`: ``{"fp": 1, "fn": 20}``, or a matrix
         of true by predicted class in the order of `classes_`. As a score, it is the
@@ -104,7 +104,8 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
     verbose : int, default=0
         How much joblib reports on the folds' progress.
     random_state : int, RandomState instance or None, default=0
-        Seeds the folds, so that the candidates in a search share them.
+        Seeds the folds, so that the candidates in a search share them. It does not seed
+        `estimator`, so give a network a `random_state` of its own.
 
     Attributes
     ----------
@@ -155,10 +156,12 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
     The members of :class:`FocalMLPClassifier` and :class:`WeightedMLPClassifier` each
     hold out other rows for early stopping, so they serve as the folds. `best_score_`
     and `curve_` are then those of single members, which their average tends to beat.
-    Folds are still drawn for a network in a pipeline, without early stopping or with
-    ``X_val``; if a class has under five distinct rows or groups; and if
-    ``n_estimators * validation_fraction`` is under one, unless that holds out 500 of
-    each class.
+    The tuner still draws its own folds if:
+
+    - the network is in a pipeline, has no early stopping, or is given ``X_val``;
+    - a class has under five distinct rows or groups;
+    - ``n_estimators * validation_fraction`` is under one, and that holds out fewer
+      than 500 rows of some class.
 
     With costs by row, a monotone spline of the held-out scores gives each row's
     probability ``p``, whatever the estimator's units or class weights. The row's
@@ -264,13 +267,13 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         goal = Goal.from_options(vars(self), labels.classes, positive)
         response = Response.from_option(self.estimator, self.response_method, positive)
         goal.check_threshold(response.method)
-        columns = CostColumns().read(X, goal.cost_columns)
+        amounts = CostColumns().read(X, goal.cost_columns)
 
         # A table of counts can be split only once its rows are repeated.
         if self._draws_splits(goal) and (expanded := expand_counts(X, labels)):
             X, groups = take(X, expanded.rows), take(groups, expanded.rows)
             params = take_metadata(params, expanded.rows, len(labels))
-            labels, columns = expanded.labels, columns[expanded.rows]
+            labels, amounts = expanded.labels, amounts[expanded.rows]
 
         # Divide the metadata between the estimator and the objective.
         routed = self._routes(goal.scoring).in_fit(labels.weights, groups, params)
@@ -282,13 +285,14 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
             self.estimator, X, labels, routed.estimator, response, self.memory
         )
         scored = self._train_and_score(trainer, goal, groups)
+        response.check(scored.estimator, fitted=True)
         if (held_out := scored.held_out) is not None:
-            columns = columns[held_out.rows]
-            held_out = replace(held_out, costs=goal.row_costs(columns))
+            amounts = amounts[held_out.rows]
+            held_out = replace(held_out, costs=goal.row_costs(amounts))
 
         # Search those scores for the rule that best meets the goal.
         tuning = tune(goal, objective, held_out)
-        self._result = TunedModel(scored.estimator, response, goal, tuning, columns)
+        self._result = TunedModel(scored.estimator, response, goal, tuning, amounts)
         return self
 
     def _draws_splits(self, goal: Goal) -> bool:
@@ -317,10 +321,10 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         may_fit_once = is_auto(self.cv) and goal.confidence is None
         if is_fixed:
             # In a cache, this is then the same fit as that of a tuned threshold.
-            if may_fit_once and self.memory and (scored := trainer.fit_once()):
+            if may_fit_once and self.memory and (scored := trainer.try_single_fit()):
                 return replace(scored, held_out=None)
             return ScoredModel(trainer.fit(), None)
-        if may_fit_once and (scored := trainer.fit_once()):
+        if may_fit_once and (scored := trainer.try_single_fit()):
             return scored
 
         folds = draw_folds(self.cv, goal, X, labels, groups, self.random_state)

@@ -110,7 +110,9 @@ class ColumnSummary:
     """The distribution of one column in a sample of the training rows."""
 
     column: int  # its position in the augmented matrix
-    kind: str  # a kind's name, or "weak" for a number that is to get no bins
+    # As what to encode it: a "category", a "number", a "weak" number without bins, or a
+    # "date" whose trend is not extrapolated. Other kinds get only a missing indicator.
+    kind: str
     values: np.ndarray  # distinct, sorted, and without NaN
     counts: np.ndarray  # the rows that have each value
     balanced_counts: np.ndarray  # the same, with every class counting equally

@@ -120,7 +120,8 @@ class PatternTest:
     def p_value(self, values: np.ndarray) -> float:
         """Return about how often labels at random would vary as much along `values`.
 
-        With no rows of a target class there is no telling, and the answer is zero.
+        It is the least over a few binnings, and so is only a rough p-value. With no
+        rows of a target class it is zero, so that nothing is ruled out yet.
         """
         if not self.of_labels:
             return 0

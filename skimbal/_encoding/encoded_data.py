@@ -33,7 +33,8 @@ class EncodedData:
     @classmethod
     def from_training_data(cls, data: TrainingData, encoder: Encoder) -> Self:
         """Cross-fit the rows' derived columns, and let the encoder learn from them."""
-        return cls(data, encoder.partial_fit(data), encoder.cross_fit(data))
+        matrix = encoder.cross_fit(data)
+        return cls(data, encoder.partial_fit(data), matrix)
 
     @classmethod
     def from_new_data(cls, data: TrainingData, encoder: Encoder) -> Self:
@@ -70,11 +71,12 @@ class EncodedData:
             features[part] = encoded
         return features
 
-    def member_encodings(self, held_out: np.ndarray) -> "MemberEncodings | None":
+    def member_encodings(self, is_held_out: np.ndarray) -> "MemberEncodings | None":
         """Redo any target encoding for each member, given a mask of (rows, members)."""
         encoder = self.encoder
         if isinstance(encoder, IdentityEncoder):
             return None
+        # `fit_encoder` gives target encodings blocks of their own, and puts them first.
         n_columns, derived = self.matrix.values.shape[1], encoder.derived_columns
         encoded = [n_columns + j for j, d in enumerate(derived) if d.is_target_encoded]
         blocks = tuple(block for block in encoder.blocks if block.columns[0] in encoded)
@@ -88,7 +90,7 @@ class EncodedData:
         outputs = places - derived.index(target.outputs[0])
         cells = [
             target.cross_fit_without(self.data, own)[:, outputs].astype(np.float32)
-            for own in held_out.T
+            for own in is_held_out.T
         ]
         return MemberEncodings(leading, places, np.stack(cells))
 

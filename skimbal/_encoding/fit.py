@@ -62,17 +62,23 @@ def fit_encoder(
     sparse = SparseScaler.fit(schema, values[rows])
     dense = np.setdiff1d(np.arange(values.shape[1]), sparse.columns).tolist()
 
+    # First the extractors, in an encoder with no blocks yet.
     plan = _plan(data, dense, monotonic, rng)
-    encoder = FeatureEncoder(
-        (), np.empty(0), sparse, plan.extractors, plan.data.time_folds
+    extracting = FeatureEncoder(
+        blocks=(),
+        means=np.empty(0),
+        sparse=sparse,
+        extractors=plan.extractors,
+        time_folds=plan.data.time_folds,
     )
-    encoded = EncodedData.from_training_data(plan.data, encoder)
+    encoded = EncodedData.from_training_data(plan.data, extracting)
 
+    # Then the blocks, which read the derived columns too.
     encoder = cast(FeatureEncoder, encoded.encoder)
     n_summarised = len(dense) + len(encoder.derived_columns)
     rows = rows[:: max(math.ceil(len(rows) * n_summarised / MAX_SAMPLE_VALUES), 1)]
     sample, codes = encoded.matrix[rows], data.labels.codes[rows]
-    blocks = _fit_blocks(schema, encoder, plan.kinds, monotonic, sample, codes)
+    blocks = _fit_blocks(schema, encoder, plan.encode_as, monotonic, sample, codes)
     encoder = _centred(replace(encoder, blocks=blocks), sample)
     return replace(encoded, encoder=encoder)
 
@@ -83,7 +89,7 @@ class _Plan:
 
     data: TrainingData  # with its time folds
     extractors: tuple[Extractor, ...]
-    kinds: dict[int, str]
+    encode_as: dict[int, str]  # for each column, a `ColumnSummary`'s kind
 
 
 def _plan(
@@ -95,32 +101,38 @@ def _plan(
     """Test, on a sample of the rows, which derived columns and trends are of use."""
     schema, rows = data.table.schema, _selection_rows(data, len(columns))
     kinds = {j: schema.kind(j).name for j in columns}
-    cells = dense_columns(data.table.values[rows], columns)
-    present = {j: own[~np.isnan(own)] for j, own in zip(columns, cells.T, strict=True)}
-    present = {j: own for j, own in present.items() if len(own)}
-    roles = {j: infer_number_role(present[j]) for j in present if kinds[j] == "number"}
     categories = [j for j in columns if kinds[j] == "category"]
     texts = [j for j in columns if kinds[j] == "text"]
-    dates = [
-        j for j in present if kinds[j] == "date" or (j in roles and roles[j].is_date)
-    ]
-    times = dates + [j for j in roles if roles[j].is_counter]
-    serials = [j for j in roles if roles[j].is_serial]
-    integers = [j for j in roles if roles[j].may_be_id and j not in monotonic]
+
+    # A column of numbers may stand for a date, a counter or an id.
+    dates, roles = [], {}
+    cells = dense_columns(data.table.values[rows], columns)
+    for j, column in zip(columns, cells.T, strict=True):
+        if kinds[j] in ("number", "date") and len(present := column[~np.isnan(column)]):
+            if kinds[j] == "number":
+                roles[j] = infer_number_role(present)
+            if kinds[j] == "date" or roles[j].is_date:
+                dates.append(j)
+    # These rise with time, so new rows will lie beyond their training range.
+    rising = dates + [j for j in roles if roles[j].is_counter]
+    # These can put an id's rows in order.
+    orderings = dates + [j for j in roles if roles[j].is_serial]
+    id_candidates = [j for j in roles if roles[j].may_be_id and j not in monotonic]
 
     data = replace(data, time_folds=choose_time_folds(data, dates))
     sample = data.sample(rows)
-    others = [j for j in columns if j not in (*times, *texts)] if times else []
+    others = [j for j in columns if j not in (*rising, *texts)] if rising else []
     test = PatternTest.from_data(sample, others)
-    for j in times:
+    encode_as = dict(kinds)
+    for j in rising:
         has_trend = j in monotonic or test.finds_trend(sample.column(j))
-        kinds[j] = "date" if has_trend else "unused"
+        encode_as[j] = "date" if has_trend else "unused"
 
     statistics = select_target_encodings(
         sample,
         categories,
-        integers,
-        time_columns=(dates + serials)[:MAX_TIME_COLUMNS],
+        id_candidates,
+        time_columns=orderings[:MAX_TIME_COLUMNS],
         max_one_hot=_max_one_hot(schema),
     )
     extractors = (
@@ -128,7 +140,7 @@ def _plan(
         TargetEncoder(tuple(statistics)),
         *(TextEncoder.fit(data, j, rng) for j in texts),
     )
-    return _Plan(data, tuple(each for each in extractors if each.outputs), kinds)
+    return _Plan(data, tuple(each for each in extractors if each.outputs), encode_as)
 
 
 def _fit_blocks(

@@ -86,13 +86,13 @@ class TextEncoder(Extractor):
         return [DerivedColumn((self.column,), description)] * n_outputs
 
     def transform(self, xp: Namespace, cells: Array, texts: Texts) -> Array:
-        own = texts[self.column]
-        return _after_lengths(own, self._log_odds(own).sum(axis=1) / N_MODELS)
+        column = texts[self.column]
+        return _after_lengths(column, self._log_odds(column).sum(axis=1) / N_MODELS)
 
     def cross_fit(self, data: TrainingData) -> np.ndarray:
-        own = data.table.texts[self.column]
-        log_odds = self._log_odds(own)[np.arange(len(own)), data.folds % N_MODELS]
-        return _after_lengths(own, log_odds)
+        column = data.table.texts[self.column]
+        log_odds = self._log_odds(column)[np.arange(len(column)), data.folds % N_MODELS]
+        return _after_lengths(column, log_odds)
 
     def _log_odds(self, texts: np.ndarray) -> np.ndarray:
         """Return each model's, of shape (rows, models, targets)."""
@@ -121,7 +121,7 @@ class _TermCounts:
     def from_texts(cls, texts: np.ndarray) -> Self:
         terms = [_split_into_terms(text) for text in texts]
         hashes = np.fromiter(map(murmurhash3_32, chain.from_iterable(terms)), np.int64)
-        rows = np.arange(len(texts)).repeat([len(own) for own in terms])
+        rows = np.arange(len(texts)).repeat(list(map(len, terms)))
         keys = rows * N_HASHES + abs(hashes) % N_HASHES
         keys, counts = np.unique(keys, return_counts=True)
         return cls(keys // N_HASHES, keys % N_HASHES, counts, len(texts))

@@ -11,6 +11,7 @@ from skimbal._columns.schema import Table
 from skimbal._persistence.codec import saved_as
 from skimbal._utils.arrays import dense_columns
 from skimbal._utils.groups import (
+    UNGROUPED,
     Groups,
     check_groups,
     factorize,
@@ -23,8 +24,6 @@ from skimbal._utils.oversampling import find_parents
 
 N_FOLDS = 10
 MAX_TARGETS = 8
-
-_UNRELATED = Groups(None)
 
 
 @saved_as("TimeFolds")
@@ -42,8 +41,8 @@ class TrainingData:
 
     table: Table
     labels: Labels
-    groups: Groups = _UNRELATED  # of the real rows: the user's, joined by duplicates
-    duplicates: Groups = _UNRELATED  # of the real rows
+    groups: Groups = UNGROUPED  # of the real rows: the user's, joined by duplicates
+    duplicates: Groups = UNGROUPED  # of the real rows
     parents: np.ndarray | None = None  # the two real rows behind each synthetic one
     time_folds: TimeFolds | None = None
 

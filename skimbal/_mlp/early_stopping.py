@@ -35,7 +35,7 @@ class Validation:
 
     encoded: EncodedData  # the user's validation rows, or else all the training rows
     sample: Sample  # those that are scored after each epoch
-    held_out: np.ndarray | None = None  # of training rows, a mask of (rows, members)
+    is_held_out: np.ndarray | None = None  # (training rows, members)
     member_encodings: MemberEncodings | None = None
 
     @classmethod
@@ -49,19 +49,20 @@ class Validation:
     def outputs(self, ensemble: Ensemble) -> Outputs:
         """Run the members on their validation rows."""
         rows = self.sample.rows
-        if self.held_out is None:
+        if self.is_held_out is None:
             return self._outputs(ensemble, 0, rows)
         by_member = [
             self._outputs(ensemble.member(member), member, rows[is_own])
-            for member, is_own in enumerate(self.held_out[rows].T)
+            for member, is_own in enumerate(self.is_held_out[rows].T)
             if is_own.any()
         ]
         return Outputs.concatenate(by_member)
 
     def matrix_for(self, member: int) -> AugmentedMatrix:
-        """Return the rows with no trace of the labels that a member holds out."""
-        shared, own = self.encoded.matrix, self.member_encodings
-        return shared if own is None else own.matrix(member, shared)
+        """Return the rows with one member's own target encodings."""
+        if self.member_encodings is None:
+            return self.encoded.matrix
+        return self.member_encodings.matrix(member, self.encoded.matrix)
 
     def _outputs(self, ensemble: Ensemble, member: int, rows: np.ndarray) -> Outputs:
         encoded, labels = self.encoded, self.encoded.labels[rows]
@@ -77,9 +78,9 @@ class Validation:
         return Outputs(logits.astype(np.float64), labels.codes, weights)
 
     def _cached_features(self, member: int, rows: np.ndarray) -> np.ndarray:
-        features, own = self.encoded.features(rows), self.member_encodings
-        if own is not None:
-            features[:, : own.encoder.width] = own.features(member, rows)
+        features, encodings = self.encoded.features(rows), self.member_encodings
+        if encodings is not None:
+            features[:, : encodings.encoder.width] = encodings.features(member, rows)
         return features
 
 
@@ -112,7 +113,11 @@ def choose_validation(
 
 
 def min_groups_to_split(groups: Groups, fraction: float) -> float:
-    """Return the size below which a class stays whole in training."""
+    """Return the size below which a class stays whole in training.
+
+    That is where `fraction` leaves under one row on a side, give or take its rounding.
+    The user's groups are few but large, so two of those are worth splitting.
+    """
     return 2 if groups.given else 0.999 / min(fraction, 1 - fraction)
 
 
@@ -122,11 +127,15 @@ def _hold_rows_out(
     """Give each member its share of the real rows, if two classes have any to spare."""
     data, fraction = encoded.data, config.validation_fraction
     real, min_groups = data.real_labels, min_groups_to_split(data.groups, fraction)
-    held_out = hold_out(real, data.groups, fraction, config.n_members, rng, min_groups)
+    is_held_out = hold_out(
+        real, data.groups, fraction, config.n_members, rng, min_groups
+    )
     if data.parents is not None:  # nor may it train on rows that were made from those
-        held_out = np.concatenate([held_out, held_out[data.parents].any(axis=1)])
+        is_held_out = np.concatenate(
+            [is_held_out, is_held_out[data.parents].any(axis=1)]
+        )
 
-    class_rows = [rows[held_out[rows].any(axis=1)] for rows in real.class_rows]
+    class_rows = [rows[is_held_out[rows].any(axis=1)] for rows in real.class_rows]
     is_split = np.array([len(rows) > 0 for rows in class_rows])
     if config.early_stopping != "auto" and not is_split.all():
         code = is_split.argmin()
@@ -143,7 +152,9 @@ def _hold_rows_out(
     # A class keeps the weight that an oversampler gave it.
     oversampled = data.labels.sizes / np.maximum(real.sizes, 1)
     sample = Sample(sample.rows, sample.class_weight * oversampled)
-    return Validation(encoded, sample, held_out, encoded.member_encodings(held_out))
+    return Validation(
+        encoded, sample, is_held_out, encoded.member_encodings(is_held_out)
+    )
 
 
 @dataclass(frozen=True)

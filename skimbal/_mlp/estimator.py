@@ -115,16 +115,18 @@ class BaseMLP(LogOddsClassifier[FittedMLP]):
             The fitted estimator.
         """
         config = Config.from_params(self.get_params())
-        labels, X = _check_rows(X, y, sample_weight)
-        if expanded := expand_counts(X, labels):
-            X, groups = take(X, expanded.rows), take(groups, expanded.rows)
-            labels = expanded.labels
-        data = self._read_training_data(config, X, labels, groups)
+        data = self._read_training_data(config, X, y, sample_weight, groups)
         validation_data = _read_validation_data(data, X_val, y_val, sample_weight_val)
+        self._fit(config, data, validation_data)
+        return self
+
+    def _fit(
+        self, config: Config, data: TrainingData, validation_data: TrainingData | None
+    ) -> FitResult:
         config = self._with_constraints(config, data)
         result = fit(config, data, validation_data, draw_seed(self.random_state))
         self._result = FittedMLP.from_result(result)
-        return self
+        return result
 
     def _fit_out_of_fold(
         self,
@@ -141,22 +143,17 @@ class BaseMLP(LogOddsClassifier[FittedMLP]):
             getattr(type(self), name) is not getattr(BaseMLP, name)
             for name in ("fit", "decision_function", "predict_proba")
         )
-        has_validation_data = any(value is not None for value in others.values())
-        if is_overridden or has_validation_data or not config.early_stopping:
+        # Any other argument, such as X_val, is left to `fit`.
+        has_others = any(value is not None for value in others.values())
+        if is_overridden or has_others or not config.early_stopping:
             return None
-        labels, rows = _check_rows(X, y, sample_weight)
-        if expanded := expand_counts(rows, labels):
-            if not np.array_equal(expanded.rows, np.arange(len(labels))):
-                return None  # `fit` would train on other rows than these
-            labels = expanded.labels
-        data = self._read_training_data(config, rows, labels, groups)
-        if not holds_out_enough(config, data):
+        data = self._read_training_data(config, X, y, sample_weight, groups)
+        is_expanded = len(data) != np.size(y)  # so that its rows are not the caller's
+        if is_expanded or not holds_out_enough(config, data):
             return None
-        config = self._with_constraints(config, data)
-        result = fit(config, data, None, draw_seed(self.random_state))
-        self._result = FittedMLP.from_result(result)
+        result = self._fit(config, data, None)
         return score_out_of_fold(
-            result.state.model, cast(Validation, result.validation)
+            self._fitted.model, cast(Validation, result.validation)
         )
 
     def partial_fit(
@@ -172,7 +169,8 @@ class BaseMLP(LogOddsClassifier[FittedMLP]):
         Later calls add their categories and labels to the target encodings. No rows
         are held out, so there is no early stopping; the calibration of an earlier `fit`
         is kept. A call moves the model in proportion to its rows, and ``"balanced"``
-        weights follow all the rows seen so far.
+        weights follow all the rows seen so far. `best_epoch_` becomes None, and the
+        call's epoch has NaN in any validation curves of `history_`.
 
         Parameters
         ----------
@@ -326,8 +324,18 @@ class BaseMLP(LogOddsClassifier[FittedMLP]):
         return tags
 
     def _read_training_data(
-        self, config: Config, X: FrameOrMatrix, labels: Labels, groups: ArrayLike | None
+        self,
+        config: Config,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None,
     ) -> TrainingData:
+        labels, X = Labels.read(y, sample_weight), as_frame_or_matrix(X)
+        labels.check_length(np.shape(X)[0])
+        if expanded := expand_counts(X, labels):
+            X, groups = take(X, expanded.rows), take(groups, expanded.rows)
+            labels = expanded.labels
         check_classes(labels.classes[labels.totals > 0], "y")
         return TrainingData.from_table(self._read_first(config, X), labels, groups)
 
@@ -346,14 +354,6 @@ class BaseMLP(LogOddsClassifier[FittedMLP]):
         schema, n_classes = data.table.schema, len(data.labels.classes)
         signs = check_constraints(self.monotonic_cst, schema, n_classes)
         return replace(config, monotonic_cst=signs)
-
-
-def _check_rows(
-    X: Any, y: ArrayLike, sample_weight: ArrayLike | None
-) -> tuple[Labels, FrameOrMatrix]:
-    labels, X = Labels.read(y, sample_weight), as_frame_or_matrix(X)
-    labels.check_length(np.shape(X)[0])
-    return labels, X
 
 
 def _read_validation_data(

@@ -54,9 +54,15 @@ def fit(
 
     # Plan the batches, and compile the training step.
     schedule = plan_epochs(config, encoded, rng)
-    scales = univariate_scales(config, encoded, validation.held_out)
-    optimizer, own = initial_optimizer(state, scales), validation.member_encodings
-    engine = _engine_class()(config, state, optimizer, schedule.n_rows, rng, own)
+    scales = univariate_scales(config, encoded, validation.is_held_out)
+    engine = _engine_class()(
+        config,
+        state,
+        initial_optimizer(state, scales),
+        n_rows=schedule.n_rows,
+        rng=rng,
+        member_encodings=validation.member_encodings,
+    )
 
     # Train. After each epoch, validate and calibrate the members.
     stopping, history = EarlyStopping(config, state.class_weight), state.history
@@ -64,7 +70,7 @@ def fit(
     bar = tqdm(epochs, "Epochs", schedule.n_epochs) if config.verbose else None
     with single_threaded_blas():
         for epoch in bar or epochs:
-            seen = _train_epoch(state, engine, encoded, epoch, validation.held_out)
+            seen = _train_epoch(state, engine, encoded, epoch, validation.is_held_out)
             metrics = _metrics(config, state, seen)
             if validation.has_rows:
                 ensemble = engine.ensemble()
@@ -167,7 +173,7 @@ def _train_epoch(
     engine: "Engine",
     encoded: EncodedData,
     epoch: Epoch,
-    held_out: np.ndarray | None = None,
+    is_held_out: np.ndarray | None = None,
 ) -> Outputs:
     """Train each member on the rows that it does not hold out.
 
@@ -182,11 +188,15 @@ def _train_epoch(
         rows = epoch.rows[start : start + size]
         labels = encoded.labels[rows]
         weights = labels.row_weights * epoch.importance_weights[start : start + size]
-        trains = np.ones((len(rows), 1), bool) if held_out is None else ~held_out[rows]
+        trains = (
+            np.ones((len(rows), 1), bool) if is_held_out is None else ~is_held_out[rows]
+        )
         by_member = (weights * class_weight[labels.codes])[:, None] * trains
         logits = engine.train(rows, encoded.features(rows), labels.codes, by_member)
-        own = trains[:, 0]
-        recent.append(Outputs(logits[None, :, own], labels.codes[own], weights[own]))
+        first = trains[:, 0]
+        recent.append(
+            Outputs(logits[None, :, first], labels.codes[first], weights[first])
+        )
     return Outputs.concatenate(recent)
 
 

@@ -124,7 +124,7 @@ def initial_optimizer(
 
 
 def univariate_scales(
-    config: Config, encoded: EncodedData, held_out: np.ndarray | None
+    config: Config, encoded: EncodedData, is_held_out: np.ndarray | None
 ) -> np.ndarray | None:
     """On small data, start each feature's scale from its univariate z-score.
 
@@ -136,11 +136,11 @@ def univariate_scales(
         return None
     features = encoded.features(np.arange(len(labels)))
     is_class = labels.codes == np.flatnonzero(labels.sizes)[:, None]
-    if held_out is None:
-        held_out = np.zeros((len(labels), config.n_members), bool)
+    if is_held_out is None:
+        is_held_out = np.zeros((len(labels), config.n_members), bool)
 
     scales = []
-    for trains in ~held_out.T & (labels.row_weights > 0):
+    for trains in ~is_held_out.T & (labels.row_weights > 0):
         shares = is_class[:, trains].mean(axis=1, keepdims=True)
         residuals = trains * (is_class - shares)
         class_variances = (residuals**2).sum(axis=1) / trains.sum()

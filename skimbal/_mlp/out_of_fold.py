@@ -26,11 +26,12 @@ MAX_SCORED_ROWS, MIN_SAMPLED_GROUPS = 1_000_000, 2000
 def holds_out_enough(config: Config, data: TrainingData) -> bool:
     """Return whether the members' rows will tune a rule as well as folds would."""
     fraction, n_groups = config.validation_fraction, _fewest_groups(data)
-    if (share := config.n_members * fraction) < 1:
+    if n_groups < min_groups_to_split(data.groups, fraction):
+        return False
+    share = config.n_members * fraction
+    if share < 1:
         return share * n_groups >= MIN_GROUPS_OF_PART
-    return n_groups >= max(
-        min_groups_to_split(data.groups, fraction), MIN_GROUPS_OF_ALL
-    )
+    return n_groups >= MIN_GROUPS_OF_ALL
 
 
 def score_out_of_fold(model: Model, validation: Validation) -> OutOfFold:
@@ -38,29 +39,29 @@ def score_out_of_fold(model: Model, validation: Validation) -> OutOfFold:
 
     The whole ensemble's scores are less spread than a member's, and its target
     encodings rest on more rows. So each member's scores are matched to the ensemble's,
-    on rows that the member trained on. One that it held out is known to the others, who
-    move it away from the boundary as they move no new row.
+    on rows that the member trained on. On the rows that it held out, the ensemble's
+    scores are optimistic, since the other members trained on them.
     """
     encoded, rng = validation.encoded, np.random.default_rng(0)
-    data, held_out = encoded.data, cast(np.ndarray, validation.held_out)
+    data, is_held_out = encoded.data, cast(np.ndarray, validation.is_held_out)
     scored = _rows_to_score(data, rng)
     reference = balanced_sample([scored], MAX_REFERENCE_ROWS, rng).rows
     shared_logits = batch_logits(model.ensemble, encoded, encoded.matrix, reference)
     target = _scores(model, shared_logits)
 
-    folds, scores = _folds(scored, held_out), []
+    folds, scores = _folds(scored, is_held_out), []
     for index, rows in enumerate(folds):
         if not len(rows):
             continue
         member, matrix = model.ensemble.member(index), validation.matrix_for(index)
-        trained = ~held_out[reference, index]
+        trained = ~is_held_out[reference, index]
         if matrix is encoded.matrix:
             source_logits = shared_logits[[index]][..., trained]
         else:
             source_logits = batch_logits(member, encoded, matrix, reference[trained])
-        own = _scores(model, batch_logits(member, encoded, matrix, rows))
+        unmatched = _scores(model, batch_logits(member, encoded, matrix, rows))
         source = _scores(model, source_logits)
-        scores.append(match_quantiles(own, source, target[trained]))
+        scores.append(match_quantiles(unmatched, source, target[trained]))
 
     rows, sizes = np.concatenate(folds), tuple(map(len, folds))
     return OutOfFold(rows, np.concatenate(scores), sizes, data.groups[rows])
@@ -83,12 +84,14 @@ def _rows_to_score(data: TrainingData, rng: np.random.Generator) -> np.ndarray:
     return np.sort(np.concatenate(by_class))
 
 
-def _folds(rows: np.ndarray, held_out: np.ndarray) -> list[np.ndarray]:
+def _folds(rows: np.ndarray, is_held_out: np.ndarray) -> list[np.ndarray]:
     """Give each row that is held out to one of the members that hold it out."""
-    held = held_out[rows]
-    # Members' shares may overlap. The last of a run of members keeps the folds even.
-    owners = (held.astype(np.int8) + (held & ~np.roll(held, -1, axis=1))).argmax(axis=1)
-    return [rows[own & (owners == index)] for index, own in enumerate(held.T)]
+    held = is_held_out[rows]
+    # Where shares overlap, neighbouring members hold out the same row. Giving it to
+    # the last of them keeps the folds even.
+    is_last = held & ~np.roll(held, -1, axis=1)
+    owners = np.where(is_last.any(axis=1), is_last.argmax(axis=1), 0)
+    return [rows[mask & (owners == index)] for index, mask in enumerate(held.T)]
 
 
 def _scores(model: Model, logits: np.ndarray) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Scoring a table in NumPy: by the forward pass or, for many rows, by `FastProduct`.
 
-Scores are rounded to single precision. That hides the order of the sums, which are in
-double precision, so equal rows tie wherever they stand in a batch.
+Scores are rounded to single precision. That hides the order of the sums, so equal rows
+tie wherever they stand in a batch. `FastProduct` looks values up in single precision,
+so the two routes can differ by about 1e-6.
 """
 
 from dataclasses import dataclass, replace

@@ -66,26 +66,26 @@ def draw_folds(
     goal: Goal,
     X: Any,
     labels: Labels,
-    groups: ArrayLike | None,
+    user_groups: ArrayLike | None,
     random_state: Seed,
 ) -> Folds:
     """Draw the splits, and require that they can support the goal."""
-    row_groups = find_groups(X, labels, groups)
-    fewest = row_groups.per_class(labels).min()
+    groups = find_groups(X, labels, user_groups)
+    fewest = groups.per_class(labels).min()
     plan = _default_cv(cv, goal, fewest) if cv is None or isinstance(cv, str) else cv
     if isinstance(plan, Real):
         check_class_sizes(
             labels, "given", int(plan) if isinstance(plan, Integral) else 2
         )
-        _check_divisible(labels, row_groups)
+        _check_divisible(labels, groups)
 
     folds = Folds(
-        draw_splits(plan, X, labels, groups, row_groups, random_state), row_groups
+        draw_splits(plan, X, labels, user_groups, groups, random_state), groups
     )
     check_splits(goal, len(folds.splits), folds.leaks)
     for split in folds.splits:
         check_class_sizes(labels[split.train], "training")
-    check_held_out(goal, labels[folds.rows], row_groups[folds.rows])
+    check_held_out(goal, labels[folds.rows], groups[folds.rows])
     return folds
 
 
@@ -101,7 +101,7 @@ def is_drawn_here(cv: CV) -> bool:
 
 def check_unsplit(cv: CV, groups: ArrayLike | None) -> None:
     """Refuse the options of a split when a frozen estimator leaves nothing to split."""
-    if not (isinstance(cv, str) and cv == "auto") or groups is not None:
+    if not is_auto(cv) or groups is not None:
         given = f"cv={cv!r}" if groups is None else "groups"
         raise ValueError(
             f"A frozen estimator is tuned on all the given rows, so {given} would be "
@@ -163,8 +163,11 @@ class Trainer:
         metadata = take_metadata(self.metadata, train, len(self.labels))
         return fit_cached(self.memory, _fit, clone(self.estimator), X, y, metadata)
 
-    def fit_once(self) -> ScoredModel | None:
-        """Train on all the rows, if the estimator will hold enough out by itself."""
+    def try_single_fit(self) -> ScoredModel | None:
+        """Train once on all the rows, if the estimator scores them out of fold itself.
+
+        Returns None, without training, if it cannot or declines.
+        """
         if not isinstance(self.estimator, ScoresOutOfFold):
             return None
         model, y = clone(self.estimator), self.labels.y
@@ -277,6 +280,9 @@ def _pool(
     return np.concatenate(
         [match_quantiles(f.held_out, f.reference, final[p]) for f, p in pairs]
     )
+
+
+# The two ways to fit are named functions, since each is part of the cache's key.
 
 
 def _fit(

@@ -16,20 +16,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.frozen import FrozenEstimator
 
 from skimbal._persistence.codec import saved_as
 from skimbal._threshold.costs import RowCosts
 from skimbal._threshold.curve import Curve
 from skimbal._utils.arrays import take
-from skimbal._utils.groups import Groups, find_groups
+from skimbal._utils.groups import UNGROUPED, Groups, find_groups
 from skimbal._utils.labels import Labels
 from skimbal._utils.unwrap import unwrap
 from skimbal._utils.validation import check_choice
 
 _METHODS = ("predict_proba", "decision_function")
 _MARGIN_METHODS = ("decision_function", "predict_log_proba")
-_UNGROUPED = Groups(None)
 
 
 @saved_as("HeldOut")
@@ -42,7 +40,7 @@ class HeldOut:
     positive: int | None
     fold_sizes: tuple[int, ...]
     rows: np.ndarray | None = None  # positions in X; None is all of X, in order
-    groups: Groups = _UNGROUPED
+    groups: Groups = UNGROUPED
     costs: RowCosts | None = None  # only if they are example-dependent
     # Only if some probabilities are saturated: the margins, and `find_saturation`.
     margins: np.ndarray | None = None
@@ -149,9 +147,14 @@ class Response:
     ) -> Self:
         """Resolve the tuner's `response_method`."""
         method = response_method_of(model, response_method)
-        if positive is None and method == "decision_function":
-            _check_one_score_a_class(model)
-        return cls(method, positive, may_use_margins=response_method == "auto")
+        response = cls(method, positive, may_use_margins=response_method == "auto")
+        response.check(model, fitted=False)
+        return response
+
+    def check(self, model: BaseEstimator, *, fitted: bool) -> None:
+        """Require one score a class. Only once fitted does a search show its choice."""
+        if self.positive is None and self.method == "decision_function":
+            _check_one_score_a_class(unwrap(model, fitted=fitted)[-1].estimator)
 
     def scores(self, model: BaseEstimator, X: Any) -> np.ndarray:
         """Return the model's scores of X."""
@@ -267,11 +270,8 @@ def _unchecked_scores(
     return outputs[:, positive].copy()
 
 
-def _check_one_score_a_class(model: BaseEstimator) -> None:
+def _check_one_score_a_class(classifier: BaseEstimator) -> None:
     """Refuse one-vs-one scores, whose shape does not give them away."""
-    classifier = unwrap(model, fitted=False)[-1].estimator
-    if isinstance(classifier, FrozenEstimator):
-        classifier = unwrap(classifier, fitted=True)[-1].estimator
     if getattr(classifier, "decision_function_shape", None) == "ovo":
         raise ValueError(
             "decision_function_shape='ovo' scores pairs of classes, but offsets need "

@@ -29,6 +29,9 @@ DISTINCT_ROWS_PER_REPEAT = 4
 MIN_MEAN_REPEATS = 10
 MAX_COMBINATIONS_PER_ROW = 2
 MAX_COMBINED_COLUMNS = 64
+# A table that lists each row about once with each label is a summary, not a sample.
+MIN_SAMPLE_REPEATS = 1.25
+# A table of counts is expanded to about this many rows at most.
 MAX_EXPANDED_ROWS = 100_000
 
 
@@ -56,6 +59,9 @@ class Groups:
             return labels.sizes
         by_class = (np.bincount(self.ids[rows]) for rows in labels.class_rows)
         return np.array([np.count_nonzero(sizes) for sizes in by_class])
+
+
+UNGROUPED = Groups(None)
 
 
 def find_groups(X: Any, labels: Labels, groups: ArrayLike | None) -> Groups:
@@ -101,7 +107,7 @@ def find_duplicates(X: Any, labels: Labels) -> Groups:
     """Group equal rows, unless they are common."""
     ids = _ids_if_repeated(hash_rows(X))
     if ids is None or _all_are_common(X, ids, labels, np.ones(len(ids))):
-        return Groups(None)
+        return UNGROUPED
 
     sizes = np.bincount(ids)
     is_common = sizes >= max(MIN_COMMON_REPEATS, len(sizes) / DISTINCT_ROWS_PER_REPEAT)
@@ -166,8 +172,7 @@ def _all_are_common(
     n_rows = counts.sum()
     if n_rows >= MIN_MEAN_REPEATS * (ids.max() + 1):
         return True
-    # A table that lists each row once with each label is a summary, not a sample.
-    is_sample = n_rows >= 1.25 * Groups(ids).per_class(labels).sum()
+    is_sample = n_rows >= MIN_SAMPLE_REPEATS * Groups(ids).per_class(labels).sum()
     return is_sample and _has_few_combinations(X, MAX_COMBINATIONS_PER_ROW * n_rows)
 
 

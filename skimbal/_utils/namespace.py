@@ -5,7 +5,7 @@ runs on NumPy to predict, on TensorFlow to train, and on Keras or ONNX to export
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
 from functools import cached_property
 from types import ModuleType
 from typing import TYPE_CHECKING, Self, TypeAlias
@@ -47,15 +47,14 @@ class Namespace:
     take: Operation
     transpose: Operation
     where: Operation
-    # Where keys are in a sorted array. Unlike `searchsorted`, it may give any position
-    # up to the end for a key that is absent, and so may use a hash table.
-    locate: Operation
+    # Only where there are hash tables: each key's position among known ones, and for
+    # any other key the position after those.
+    find: Operation | None = None
 
     @classmethod
     def from_module(cls, library: ModuleType, **own: Operation) -> Self:
         """Take each operation from `library` by its name, except those in `own`."""
-        own.setdefault("locate", own.get("searchsorted") or library.searchsorted)
-        names = (field.name for field in fields(cls))
+        names = (field.name for field in fields(cls) if field.default is MISSING)
         return cls(**{name: own.get(name) or getattr(library, name) for name in names})
 
     def clip(self, values: Array, low: "Array | float", high: "Array | float") -> Array:
@@ -73,9 +72,12 @@ class KeyIndex:
 
     def find(self, xp: Namespace, keys: Array) -> Array:
         """Map keys of shape (arrays, rows), none of which is NaN, to their numbers."""
-        each = [xp.locate(known, keys[i]) for i, known in enumerate(self.arrays)]
+        search = xp.find or xp.searchsorted
+        each = [search(known, keys[i]) for i, known in enumerate(self.arrays)]
         found = xp.reshape(xp.concatenate(each, axis=0), (len(self.arrays), -1))
         found = found + self._starts[:-1]
+        if xp.find is not None:
+            return found
         is_known = xp.abs(xp.take(self._keys, found) - keys) <= 0  # Keras has no ==
         return xp.where(is_known, found, self._starts[1:] - 1)
 
@@ -108,10 +110,10 @@ NUMPY = Namespace.from_module(
     np,
     cast=np.asarray,
     constant=float,
-    locate=np.ndarray.searchsorted,
     logsumexp=_logsumexp,
     relu=_relu,
     reshape=np.ndarray.reshape,
+    searchsorted=np.ndarray.searchsorted,
     softplus=_softplus,
     take=np.ndarray.take,
 )

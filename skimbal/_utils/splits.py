@@ -1,6 +1,6 @@
 """Dividing rows into those to train on and those to hold out."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Protocol, TypeAlias, cast
@@ -51,36 +51,36 @@ def draw_splits(
     cv: float | Splitter | RowPairs,
     X: Any,
     labels: Labels,
-    groups: ArrayLike | None,
-    row_groups: Groups,
+    user_groups: ArrayLike | None,
+    groups: Groups,
     random_state: Seed,
 ) -> list[Split]:
-    """Return the user's splits or, for a number, stratified ones of whole `row_groups`.
+    """Return the user's splits or, for a number, stratified ones of whole `groups`.
 
     An integer is that many shuffled folds, and a fraction is one split. A splitter gets
-    the user's own `groups`.
+    `user_groups`, which is the argument as the user gave it.
     """
     if isinstance(cv, Real):
         is_count = isinstance(cv, Integral)
         check_number("cv", cv, "[2, inf)" if is_count else "(0, 1)", integer=is_count)
-        if row_groups.ids is not None or labels.sizes.sum() < len(labels):
-            return _grouped_splits(cast(float, cv), labels, row_groups, random_state)
+        if groups.ids is not None or labels.sizes.sum() < len(labels):
+            return _grouped_splits(cast(float, cv), labels, groups, random_state)
         # Unrelated rows get scikit-learn's own splits, which a user can reproduce.
-        X, groups = labels.codes, None
+        X, user_groups = labels.codes, None
         cv = (
             StratifiedKFold(cv, shuffle=True, random_state=random_state)
             if is_count
             else StratifiedShuffleSplit(1, test_size=cv, random_state=random_state)
         )
-    rows, pairs = np.arange(len(labels)), check_cv(cv).split(X, labels.y, groups)
+    rows, pairs = np.arange(len(labels)), check_cv(cv).split(X, labels.y, user_groups)
     splits = [Split(rows[train], rows[test]) for train, test in pairs]
     if not splits:
         raise ValueError(
             "cv gave no split. Pass a splitter or a list, not a generator."
         )
-    if groups is not None:
+    if user_groups is not None:
         for split in splits:
-            split.check_apart(np.ravel(groups))
+            split.check_apart(np.ravel(user_groups))
     return splits
 
 
@@ -99,24 +99,33 @@ def hold_out(
     and following folds too if it is larger. A class with fewer than `min_groups` groups
     is never held out.
     """
-    n_folds, part = divmod(round(fraction * n_splits, 9), 1)
+    n_whole_folds, part = divmod(round(fraction * n_splits, 12), 1)
+    n_groups, strata = groups.per_class(labels), _strata(labels, groups, rng)
     held = np.zeros((_n_groups(labels, groups), n_splits), bool)
     n_dealt = 0
-    for stratum in _strata(labels, groups, rng):
-        if len(stratum) < min_groups:
+    for code, stratum in strata.items():
+        if n_groups[code] < min_groups:
             continue
-        # Every other round goes backwards, so that no fold always gets the largest.
-        rounds, places = np.divmod(np.arange(len(stratum)), n_splits)
-        folds = n_dealt + np.where(rounds % 2, n_splits - 1 - places, places)
+        folds = _deal(len(stratum), n_splits, first_fold=n_dealt)
         n_dealt += len(stratum)
+        # A class needs a group on each side, unless another's stratum gives it some.
+        least = int(len(stratum) == n_groups[code])
+        most = max(n_groups[code] - 1, 1)
         for split in range(n_splits):
             distances = (folds - split) % n_splits
-            chosen = stratum[distances < n_folds]
+            chosen = stratum[distances < n_whole_folds]
             if part:
-                rest = rng.permutation(stratum[distances == n_folds])
-                chosen = np.append(chosen, rest[: max(round(part * len(rest)), 1)])
-            held[chosen[: max(len(stratum) - 1, 1)], split] = True  # keep one to train
+                next_fold = rng.permutation(stratum[distances == n_whole_folds])
+                size = max(round(part * len(next_fold)), least)
+                chosen = np.append(chosen, next_fold[:size])
+            held[chosen[:most], split] = True
     return held if groups.ids is None else held[groups.ids]
+
+
+def _deal(n_groups: int, n_folds: int, first_fold: int) -> np.ndarray:
+    """Deal back and forth, so that no fold always gets the largest group of a round."""
+    rounds, places = np.divmod(np.arange(n_groups), n_folds)
+    return (first_fold + np.where(rounds % 2, n_folds - 1 - places, places)) % n_folds
 
 
 def _n_groups(labels: Labels, groups: Groups) -> int:
@@ -125,21 +134,22 @@ def _n_groups(labels: Labels, groups: Groups) -> int:
 
 def _strata(
     labels: Labels, groups: Groups, rng: np.random.Generator
-) -> Iterator[np.ndarray]:
-    """Yield each class's groups, shuffled and then largest first.
+) -> dict[int, np.ndarray]:
+    """Return each class's groups, shuffled and then sorted from the largest.
 
     The rarest class comes first, and takes the groups that have rows of several.
     """
-    is_taken = np.zeros(_n_groups(labels, groups), bool)
-    for code in np.argsort(groups.per_class(labels), stable=True):
+    strata, is_taken = {}, np.zeros(_n_groups(labels, groups), bool)
+    for code in np.argsort(groups.per_class(labels), stable=True).tolist():
         rows = labels.class_rows[code]
         if groups.ids is None:
-            yield rng.permutation(rows)
+            strata[code] = rng.permutation(rows)
             continue
         sizes = np.bincount(groups.ids[rows], minlength=len(is_taken))
         stratum = rng.permutation(np.flatnonzero((sizes > 0) & ~is_taken))
         is_taken[stratum] = True
-        yield stratum[np.argsort(-sizes[stratum], stable=True)]
+        strata[code] = stratum[np.argsort(-sizes[stratum], stable=True)]
+    return strata
 
 
 def _grouped_splits(

@@ -89,10 +89,11 @@ class Graph:
         return replace(
             NUMPY,
             cast=Tensor.astype,
-            locate=look_up if has_float64_keys else _searchsorted,
+            find=look_up if has_float64_keys else None,
             logsumexp=_logsumexp,
             relu=partial(self.apply, "Relu"),
             reshape=np.reshape,
+            searchsorted=_searchsorted,
             take=take,
         )
 

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_iris
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, make_scorer, recall_score, roc_auc_score
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
@@ -161,3 +163,9 @@ def test_margins_of_pairs_are_not_taken_for_those_of_classes(data, three_classes
     for estimator in [model, FrozenEstimator(model.fit(*three_classes))]:
         with pytest.raises(ValueError, match="scores pairs of classes"):
             ThresholdTuner(estimator).fit(*three_classes)
+
+
+def test_one_vs_one_scores_are_refused_inside_a_search():
+    search = GridSearchCV(SVC(), {"decision_function_shape": ["ovo"]}, cv=2)
+    with pytest.raises(ValueError, match="scores pairs of classes"):
+        ThresholdTuner(search, cv=2).fit(*load_iris(return_X_y=True))

@@ -53,7 +53,7 @@ def test_one_fit_gives_the_plain_network_and_scores_each_row_once(runs):
     assert pickle.dumps(tuner.estimator_) == pickle.dumps(clone(NETWORK).fit(X, y))
     assert_array_equal(np.sort(held_out(tuner).rows), np.arange(1003))
     for member, fold in enumerate(held_out(tuner).folds()):
-        assert runs[0].held_out[fold.rows, member].all()
+        assert runs[0].is_held_out[fold.rows, member].all()
     assert tuner.fold_thresholds_.shape == (5,)
     assert f"On 1,003 held-out rows, {y.sum()} of them" in tuner.summary()
     assert "One member" in tuner.summary()
@@ -248,3 +248,16 @@ def test_compare_fits_a_network_once_a_fold(routing, runs):
     for name, model in ("MLP", tuner.estimator_), ("MLP, tuned", tuner):
         expected = f1_score(y[test], model.predict(X[test]))
         assert_allclose(result.scores[name]["f1"], expected)
+
+
+def test_a_lone_group_of_negatives_is_tuned_on_too():
+    (X, y), groups = draw(3000), np.minimum(np.arange(3000) // 100, 10)
+    y[groups == 10] = 0
+    curve = ThresholdTuner(NETWORK).fit(X, y, groups=groups).curve_
+    assert (curve["tp"][-1], curve["fp"][-1]) == (y.sum(), 3000 - y.sum())
+
+
+def test_folds_are_drawn_if_no_class_can_spare_the_validation_fraction():
+    network = clone(NETWORK).set_params(n_estimators=1, validation_fraction=0.999)
+    tuner = ThresholdTuner(network).fit(draw(1400)[0], np.arange(1400) % 2)
+    assert tuner.fold_thresholds_.shape == (5,)
