@@ -17,10 +17,10 @@ demo: $(VENV)/.extra-plot
 docs: $(VENV)/.extra-docs
 	$(BIN)/sphinx-build --fail-on-warning --fresh-env --quiet docs docs/_build
 
-# One benchmark by its file's name, as in `make benchmark NAME=quality`.
-NAME ?= calls
+# Parts of one benchmark, as in `make benchmark NAME=quality ARGS="binary --no-peers"`.
+NAME ?= quality
 benchmark: $(VENV)/.extra-benchmark
-	$(BIN)/python -m benchmarks.$(NAME) $(ARGS)
+	$(BIN)/python benchmarks/$(NAME).py $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -1,75 +1,188 @@
-"""One record and a batch through a tuned default network, beside boosted trees.
+"""The time to score one record and a batch, and what each way of serving takes."""
 
-Run ``python -m benchmarks.prediction [record] [batch]``. The trees get columns that are
-already prepared: dates as numbers and calendar parts, and for LightGBM category types.
-"""
-
+import os
 from functools import cache, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import _data
+import joblib
 import numpy as np
 import pandas as pd
-from catboost import CatBoostClassifier
-from lightgbm import LGBMClassifier
+from _common import (
+    CatBoost,
+    LightGBM,
+    fit,
+    plain_mlp_classifier,
+    plain_network,
+    race,
+    run,
+    seconds,
+)
 
-from benchmarks._common import run_parts, seconds
-from benchmarks.tables import about, prepared, split
 from skimbal import FocalMLPClassifier, ThresholdTuner
 
-N_RECORDS, BATCH_ROWS = 100, 30_000
+N_RECORDS, MAX_BATCH_ROWS, MAX_SERVING_ROWS = 100, 30_000, 20_000
 # CatBoost's thousand trees cost the same to run, however few rows they were grown on.
-CATBOOST_ROWS = 1500
+CATBOOST_POSITIVES, CATBOOST_NEGATIVES = 300, 1200
+
+
+def microseconds(predict, inputs):
+    """Return the mean time of a call on each input, in the best of five passes."""
+    return 1e6 * seconds(lambda: list(map(predict, inputs)), 5) / len(inputs)
+
+
+def _as_dicts(X):
+    return [[record] for record in X[:N_RECORDS].to_dict("records")]
+
+
+def _as_frames(X):
+    return [X[i : i + 1] for i in range(min(len(X), N_RECORDS))]
+
+
+def plain_predict(peers=True):
+    """predict_proba of the plain recipe, with each model fitted on the type it gets."""
+    split = _data.focal_study()
+    for X in split.X, split.X.astype(np.float32):
+        ours = plain_network(0).fit(X, split.y)
+        others = (
+            {"MLPClassifier": plain_mlp_classifier(0).fit(X, split.y)} if peers else {}
+        )
+        for rows in X[:1], X:
+            calls = {k: partial(v.predict_proba, rows) for k, v in others.items()}
+            job = f"{rows.shape} {rows.dtype}"
+            yield from race(job, partial(ours.predict_proba, rows), calls)
+
+
+# Raw tables
 
 
 @cache
-def models(name):
-    """Return each model with some new rows, in the form that it takes."""
-    X, y, new, _ = split(name)
-    told, new = about()[name], new[:BATCH_ROWS]
-    tuner = ThresholdTuner(FocalMLPClassifier(random_state=0)).fit(X, y)
-
-    both, categories = prepared(pd.concat([X, new]), told)
-    some = np.r_[np.flatnonzero(y)[:300], np.flatnonzero(y == 0)[: CATBOOST_ROWS - 300]]
-    catboost = CatBoostClassifier(verbose=0, allow_writing_files=False, rsm=0.3)
-    catboost.fit(both.iloc[some], y[some], categories, told["text"] or None)
-    typed = both.drop(columns=told["text"]).astype(
-        dict.fromkeys(categories, "category")
-    )
-    lightgbm = LGBMClassifier(verbose=-1).fit(typed[: len(X)], y)
-    return (tuner, new), (catboost, both[len(X) :]), (lightgbm, typed[len(X) :])
+def _fitted(name, peers):
+    """Return each model with new rows. Those of the trees are already prepared."""
+    split = _data.table_split(name)
+    new = split.X_test[:MAX_BATCH_ROWS]
+    tuner = fit(ThresholdTuner(FocalMLPClassifier(random_state=0)), split)
+    models = {"skimbal": (tuner, new)}
+    if peers:
+        positives = np.flatnonzero(split.y == 1)[:CATBOOST_POSITIVES]
+        rows = np.r_[positives, np.flatnonzero(split.y == 0)[:CATBOOST_NEGATIVES]]
+        few = _data.DataSet(name, split.X.iloc[rows], split.y[rows], split.columns)
+        for trees in fit(CatBoost(rsm=0.3), few), fit(LightGBM(), split):
+            models[type(trees).__name__] = trees.model, trees.prepare(new)
+    return models
 
 
-def microseconds(model, inputs):
-    """Return the mean time of a prediction, in the best of five passes."""
-    return 1e6 * seconds(lambda: list(map(model.predict, inputs)), 5) / len(inputs)
-
-
-def record():
-    """Microseconds for one row: as a dict, as a list of values and as a frame."""
-    for name in about():
-        (tuner, new), (catboost, ready), _ = models(name)
-        rows = range(N_RECORDS)
-        dicts = [[each] for each in new[:N_RECORDS].to_dict("records")]
-        yield {
+def record(peers=True):
+    """Microseconds for a tuned network to score one row, as a dict and as a frame."""
+    for name in *_data.table_names(), _data.CREDITCARD:
+        models = _fitted(name, peers)
+        tuner, new = models["skimbal"]
+        row = {
             "Table": name,
-            "Dict": microseconds(tuner, dicts),
-            "CatBoost, list": microseconds(
-                catboost, [list(ready.iloc[i]) for i in rows]
-            ),
-            "Frame": microseconds(tuner, [new[i : i + 1] for i in rows]),
-            "CatBoost, frame": microseconds(catboost, [ready[i : i + 1] for i in rows]),
+            "Dict": microseconds(tuner.predict, _as_dicts(new)),
+            "Frame": microseconds(tuner.predict, _as_frames(new)),
         }
+        if peers:
+            trees, prepared = models["CatBoost"]
+            lists = prepared[:N_RECORDS].to_numpy(object).tolist()
+            row["CatBoost, list"] = microseconds(trees.predict, lists)
+            row["CatBoost, frame"] = microseconds(trees.predict, _as_frames(prepared))
+        yield row
 
 
-def batch():
-    """Microseconds a row, for up to 30,000 rows."""
-    for name in about():
+def batch(peers=True):
+    """Microseconds a row for a tuned network to score up to 30,000 rows."""
+    for name in *_data.table_names(), _data.CREDITCARD:
         yield {"Table": name} | {
-            label: 1e6 * seconds(partial(model.predict, rows), 5) / len(rows)
-            for label, (model, rows) in zip(
-                ["skimbal", "CatBoost", "LightGBM"], models(name), strict=True
-            )
+            label: microseconds(model.predict, [rows]) / len(rows)
+            for label, (model, rows) in _fitted(name, peers).items()
         }
 
+
+# Serving. Each route saves and loads a tuner, and returns a function and its inputs.
+
+
+def _by_joblib(tuner, X, path):
+    joblib.dump(tuner, path)
+    return joblib.load(path).predict, _as_dicts(X)
+
+
+def _by_skops(tuner, X, path):
+    import skops.io
+
+    skops.io.dump(tuner, path)
+    loaded = skops.io.load(path, trusted=skops.io.get_untrusted_types(file=path))
+    return loaded.predict, _as_dicts(X)
+
+
+def _by_mlflow(tuner, X, path):
+    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+    import mlflow
+    import skops.io
+
+    types = skops.io.get_untrusted_types(data=skops.io.dumps(tuner))
+    mlflow.sklearn.save_model(
+        tuner, path, skops_trusted_types=types, pip_requirements=["skimbal"]
+    )
+    return mlflow.pyfunc.load_model(path).predict, _as_frames(X)
+
+
+def _by_onnx(tuner, X, path):
+    import onnxruntime
+
+    from skimbal.onnx import to_onnx
+
+    path.write_bytes(to_onnx(tuner).SerializeToString())
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(path, options)
+    columns = {}
+    for declared in session.get_inputs():
+        column = X[declared.name]
+        if tuner.estimator_.column_kinds_[declared.name] == "date":
+            since = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
+            column = since.dt.total_seconds()
+        if declared.type == "tensor(string)":
+            columns[declared.name] = column.astype(object).fillna("").to_numpy(object)
+        else:
+            columns[declared.name] = column.to_numpy(np.float64)
+    rows = [{k: v[i : i + 1, None] for k, v in columns.items()} for i in range(len(X))]
+    return partial(session.run, None), rows
+
+
+def _by_keras(tuner, X, path):
+    import keras
+
+    tuner.estimator_.to_keras().save(path)
+    return keras.saving.load_model(path), list(X.to_numpy(np.float64)[:20, None])
+
+
+def serving():
+    """Microseconds for a tuned network to score one record, by each route."""
+    routes = {
+        "joblib": _by_joblib,
+        "skops": _by_skops,
+        "MLflow": _by_mlflow,
+        "ONNX": _by_onnx,
+    }
+    # A Keras model takes only numbers.
+    for name, own in (
+        ("kick", routes),
+        (_data.CREDITCARD, routes | {"Keras": _by_keras}),
+    ):
+        split = _data.table_split(name)
+        rows = slice(None, None, max(len(split.y) // MAX_SERVING_ROWS, 1))
+        tuner = ThresholdTuner(FocalMLPClassifier(random_state=0))
+        tuner.fit(split.X[rows], split.y[rows])
+        for route, serve in own.items():
+            with TemporaryDirectory() as folder:
+                path = Path(folder, f"model.{route.lower()}")
+                time = microseconds(*serve(tuner, split.X_test[:N_RECORDS], path))
+            yield {"Table": name, "Route": route, "One record, µs": time}
+
+
+PARTS = [plain_predict, record, batch, serving]
 
 if __name__ == "__main__":
-    run_parts(__doc__, record, batch)
+    run(__doc__, PARTS)

@@ -1,157 +1,244 @@
-"""The default networks beside their peers on real data, with the time of all fits.
+"""How well the models rank and calibrate on real data, beside their peers.
 
-Run ``python -m benchmarks.quality [binary] [by_set] [unseen] [multiclass] [edges]``.
+skimbal's scores are means over the seeds, and the peers have one seed. Times are those
+of the first seed. In a part that is run alone, they include starting TensorFlow.
 """
 
 import time
-from functools import cache, partial
+from dataclasses import replace
+from functools import partial
 
+import _data
 import numpy as np
 import pandas as pd
-from catboost import CatBoostClassifier
+from _common import CatBoost, LightGBM, fit, mean, run, score
 from imblearn.ensemble import BalancedRandomForestClassifier
+from imblearn.over_sampling import SMOTE, RandomOverSampler
+from imblearn.pipeline import make_pipeline
+from scipy.special import expit, logit
 from sklearn import metrics
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.model_selection import train_test_split
-from sklearn.utils import _safe_indexing
+from sklearn.impute import SimpleImputer
+from sklearn.preprocessing import StandardScaler
 
-from benchmarks._common import (
-    DATA,
-    data_sets,
-    folds,
-    in_new_process,
-    load,
-    run_parts,
-    unseen_sets,
-)
-from skimbal import FocalMLPClassifier, WeightedMLPClassifier
+from skimbal import FisherDiscriminant, FocalMLPClassifier, WeightedMLPClassifier
 
-
-class CatBoost:
-    """Default CatBoost, told which of a frame's columns are text."""
-
-    def __init__(self, random_state):
-        options = {"verbose": 0, "allow_writing_files": False}
-        self.model = CatBoostClassifier(random_state=random_state, **options)
-        self.predict_proba = self.model.predict_proba
-
-    def fit(self, X, y):
-        is_frame = isinstance(X, pd.DataFrame)
-        text = list(X.select_dtypes(exclude="number")) if is_frame else None
-        return self.model.fit(X, y, cat_features=text)
-
-
-MODELS = {
-    "FocalMLPClassifier": FocalMLPClassifier,
-    "WeightedMLPClassifier": WeightedMLPClassifier,
-    "CatBoost": CatBoost,
-    "Balanced forest": partial(BalancedRandomForestClassifier, n_jobs=-1),
+FOCAL = {"FocalMLPClassifier": FocalMLPClassifier}
+WEIGHTED = {"WeightedMLPClassifier": WeightedMLPClassifier}
+CATBOOST = {"CatBoost": CatBoost}
+TREES = {"LightGBM": LightGBM} | CATBOOST
+BOOSTING = {
     "Balanced boosting": partial(
         HistGradientBoostingClassifier, class_weight="balanced"
-    ),
+    )
 }
+FOREST = {"Balanced forest": partial(BalancedRandomForestClassifier, n_jobs=-1)}
 
 
-def score(y, p):
-    truth = np.eye(p.shape[1])[y][:, int(p.shape[1] == 2) :]
-    scores = p[:, -truth.shape[1] :]
-    return {
-        "Average precision": metrics.average_precision_score(truth, scores),
-        "ROC AUC": metrics.roc_auc_score(truth, scores),
-        "Brier": ((truth - scores) ** 2).sum(axis=1).mean(),
-        "Balanced accuracy": metrics.balanced_accuracy_score(y, p.argmax(axis=1)),
+def evaluate(make, splits, seed):
+    """Return a model's mean scores on one set's splits, and the time they all took."""
+    scores, fit_seconds, cpu_seconds = [], 0.0, 0.0
+    for split in splits:
+        start, cpu_start = time.perf_counter(), time.process_time()
+        model = fit(make(random_state=seed), split)
+        fit_seconds += time.perf_counter() - start
+        p = model.predict_proba(split.X_test)
+        cpu_seconds += time.process_time() - cpu_start
+        balanced = metrics.balanced_accuracy_score(split.y_test, p.argmax(axis=1))
+        scores.append(score(split.y_test, p) | {"Balanced accuracy": balanced})
+    return mean(scores) | {
+        "Fits, s": fit_seconds,
+        "Fit and predict, CPU s": cpu_seconds,
     }
 
 
-def evaluate(make, sets, seeds=(0,), split=folds):
-    """Return a frame with the test scores and the seconds of every fit."""
-    records = []
-    for seed in seeds:
-        for name, X, y in sets:
-            for train, test in split(X, y):
-                rows, start = _safe_indexing(X, train), time.perf_counter()
-                model = make(random_state=seed).fit(rows, y[train])
-                seconds = time.perf_counter() - start
-                scores = score(y[test], model.predict_proba(_safe_indexing(X, test)))
-                records.append(
-                    {"Data": name, "Seed": seed, **scores, "Fit, s": seconds}
-                )
-    return pd.DataFrame(records)
+def side_by_side(sets, ours, peers, seeds, *, summary=True):
+    """Yield each model's row for each set, a list of splits, and then the means."""
+    summaries = []
+    for name, make in (ours | peers).items():
+        rows, precisions = [], []
+        for splits in sets:
+            runs = [
+                evaluate(make, splits, s) for s in range(seeds if name in ours else 1)
+            ]
+            times = {key: runs[0][key] for key in ("Fits, s", "Fit and predict, CPU s")}
+            rows.append({"Model": name, "Data": splits[0].name} | mean(runs) | times)
+            precisions.append([each["Average precision"] for each in runs])
+            yield rows[-1]
+        by_seed = ", ".join(f"{value:.4f}" for value in np.mean(precisions, axis=0))
+        summaries.append(
+            {f"Mean of {len(sets)}": name}
+            | mean(rows)
+            | {"All fits, s": sum(row["Fits, s"] for row in rows)}
+            | {"Average precision by seed": by_seed}
+        )
+    if summary:
+        yield from summaries
 
 
-def summarise(results):
-    """Return the mean scores, and the time of the first seed's fits."""
-    means = results.drop(columns=["Data", "Seed"]).mean().to_dict()
-    return means | {"Fit, s": results["Fit, s"][results["Seed"] == 0].sum()}
-
-
-@cache
-def on_binary_sets(name):
-    return in_new_process(evaluate, MODELS[name], list(data_sets("binary")))
-
-
-def binary():
-    """The time is that of all 45 fits in a new process, from cold."""
-    for name in MODELS:
-        yield {"Model": name, **summarise(on_binary_sets(name))}
-
-
-def by_set():
-    """Average precision on each binary set."""
-    table = pd.DataFrame(
-        {
-            name: on_binary_sets(name).groupby("Data")["Average precision"].mean()
-            for name in ("FocalMLPClassifier", "CatBoost")
-        }
-    )
-    return table.reset_index().to_dict("records")
-
-
-def unseen():
-    """Sixteen sets that played no part in choosing the defaults."""
-    sets = list(unseen_sets())
-    for name in MODELS:
-        yield {"Model": name, **summarise(evaluate(MODELS[name], sets))}
-
-
-def multiclass():
-    """Macro averages on each set with several classes."""
-    for data in data_sets("multiclass", max_rows=np.inf):
-        for name in "WeightedMLPClassifier", "Balanced boosting":
-            results = evaluate(MODELS[name], [data])
-            yield {"Data": data[0], "Model": name, **summarise(results)}
-
-
-def two_hundred_rows(X, y):
-    yield train_test_split(
-        np.arange(len(y)), train_size=200, stratify=y, random_state=0
+def _on_numeric_sets(sets, peers, seeds):
+    others = CATBOOST | BOOSTING | FOREST if peers else {}
+    return side_by_side(
+        [data.folds() for data in sets], FOCAL | WEIGHTED, others, seeds
     )
 
 
-def mnist_split(X, y):
-    yield np.arange(60_000), np.arange(60_000, 70_000)
+def binary(peers=True, seeds=2):
+    """The development sets, over three folds."""
+    return _on_numeric_sets(_data.numeric_sets(), peers, seeds)
 
 
-def edges():
-    """Few rows, many columns, a very rare class, raw tables and images."""
-    stroke = pd.read_csv(DATA / "raw/stroke.csv")
-    bank = pd.read_csv(DATA / "raw/bank_marketing.csv", sep=";").drop(
-        columns="duration"
+def unseen(peers=True, seeds=1):
+    """The numeric sets that played no part in choosing the defaults."""
+    return _on_numeric_sets(_data.unseen_sets(), peers, seeds)
+
+
+def multiclass(peers=True, seeds=1):
+    """Macro averages on the sets with several classes, and on MNIST."""
+    sets = [data.folds() for data in _data.numeric_sets("multiclass", np.inf)]
+    others = BOOSTING if peers else {}
+    yield from side_by_side(sets, WEIGHTED, others, seeds, summary=False)
+    yield from side_by_side([[_data.mnist()]], FOCAL, {}, seeds, summary=False)
+
+
+def edge_cases(peers=True, seeds=1):
+    """200 training rows of each set; then a very rare class, wide data and frames."""
+    others = CATBOOST if peers else {}
+    few_rows = [[data.random_split(200)] for data in _data.numeric_sets()]
+    yield from side_by_side(few_rows, FOCAL, others, seeds)
+    sets = (
+        *_data.numeric_sets("extreme", np.inf),
+        _data.stroke(),
+        _data.bank_marketing(),
     )
-    pixels, digits = load("mnist")
-    cases = [
-        ("200 rows of each binary set", list(data_sets("binary")), two_hundred_rows),
-        *((data[0], [data], folds) for data in data_sets("extreme", max_rows=np.inf)),
-        ("stroke, raw", [("", stroke, stroke.pop("stroke").to_numpy())], folds),
-        ("bank, raw", [("", bank, (bank.pop("y") == "yes").to_numpy(int))], folds),
+    folds = [data.folds() for data in sets]
+    yield from side_by_side(folds, FOCAL, others, seeds, summary=False)
+
+
+def raw_tables(peers=True, seeds=3):
+    """The development tables, as read_csv gives them."""
+    sets = [[_data.table_split(name)] for name in _data.table_names()]
+    return side_by_side(sets, FOCAL, TREES if peers else {}, seeds)
+
+
+def creditcard(peers=True, seeds=3):
+    """The whole credit card fraud table."""
+    sets = [[_data.table_split(_data.CREDITCARD)]]
+    return side_by_side(sets, FOCAL, TREES if peers else {}, seeds, summary=False)
+
+
+def row_order(seeds=1):
+    """One table, with its training rows in three orders."""
+    split = _data.table_split("diabetes_readmission")
+    orders = {
+        "In time order": slice(None),
+        "Shuffled": np.random.default_rng(0).permutation(len(split.y)),
+        "Sorted by label": split.y.argsort(),
+    }
+    sets = [
+        [replace(split, name=order, X=split.X.iloc[rows], y=split.y[rows])]
+        for order, rows in orders.items()
     ]
-    for case, sets, split in cases:
-        for name in "FocalMLPClassifier", "CatBoost":
-            results = evaluate(MODELS[name], sets, split=split)
-            yield {"Data": case, "Model": name, **summarise(results)}
-    results = evaluate(FocalMLPClassifier, [("", pixels, digits)], split=mnist_split)
-    yield {"Data": "MNIST", "Model": "FocalMLPClassifier", **summarise(results)}
+    return side_by_side(sets, FOCAL, {}, seeds, summary=False)
 
+
+def _behind_sampler(make_sampler, split, seed):
+    sampler = make_sampler(random_state=seed) if make_sampler else None
+    network = FocalMLPClassifier(random_state=seed)
+    model = make_pipeline(SimpleImputer(), StandardScaler(), sampler, network)
+    log_odds = fit(model, split).decision_function(split.X_test)
+    shift = logit(split.y.mean()) if make_sampler else 0
+    return {
+        "Average precision": metrics.average_precision_score(split.y_test, log_odds),
+        "Log loss": metrics.log_loss(split.y_test, expit(log_odds + shift)),
+    }
+
+
+def resampling(seeds=1):
+    """The network behind a sampler, on each development set's first fold.
+
+    The log loss is measured after undoing the sampler's shift of the class shares.
+    """
+    splits = [data.folds()[0] for data in _data.numeric_sets()]
+    samplers = {"None": None, "RandomOverSampler": RandomOverSampler, "SMOTE": SMOTE}
+    for name, sampler in samplers.items():
+        rows = []
+        for split in splits:
+            rows.append(
+                mean([_behind_sampler(sampler, split, s) for s in range(seeds)])
+            )
+            yield {"Sampler": name, "Data": split.name} | rows[-1]
+        yield {"Sampler": name, "Data": "Mean"} | mean(rows)
+
+
+def _monotonic_cases():
+    """Yield numeric data, with each column's direction as common sense has it."""
+
+    def encoded(name, X, y, signs):
+        X = pd.get_dummies(X, dtype=float)
+        return _data.DataSet(name, X.to_numpy(float), y), [signs.get(c, 0) for c in X]
+
+    # Use of credit, debt and late payments raise the risk. Age and income lower it.
+    yield _data.numeric_set("give_me_some_credit"), [1, -1, 1, 1, -1, 0, 1, 0, 1, 0]
+
+    stroke = _data.stroke()
+    risks = "age", "hypertension", "heart_disease", "avg_glucose_level"
+    X = stroke.X.drop(columns="id")
+    yield encoded(stroke.name, X, stroke.y, dict.fromkeys(risks, 1))
+
+    # Pregnancies, glucose, body mass and family history raise the risk of diabetes.
+    yield _data.unseen_sets(["pima"])[0], [1, 1, 0, 0, 0, 1, 1, 0]
+
+    bank = _data.bank_marketing()
+    X = bank.X.sample(_data.MAX_SET_ROWS, random_state=0)
+    signs = {"balance": 1, "campaign": -1, "previous": 1}
+    yield encoded(bank.name, X, bank.y[X.index], signs)
+
+
+def monotonic(peers=True, seeds=3):
+    """The network with and without constraints, and trees with the same constraints."""
+    for data, signs in _monotonic_cases():
+        ours = {
+            "Free": FocalMLPClassifier,
+            "Constrained": partial(FocalMLPClassifier, monotonic_cst=signs),
+        }
+        trees = {k: partial(v, monotone_constraints=signs) for k, v in TREES.items()}
+        others = trees if peers else {}
+        yield from side_by_side([data.folds()], ours, others, seeds, summary=False)
+
+
+def lda_agreement():
+    """FisherDiscriminant's test predictions beside default LDA's, given float64."""
+    folders = "binary", "extreme", "multiclass"
+    splits = [data.folds()[0] for each in folders for data in _data.numeric_sets(each)]
+    digits = _data.mnist()
+    y, y_test = (digits.y == 5).astype(int), (digits.y_test == 5).astype(int)
+    for split in *splits, replace(digits, name="MNIST, five", y=y, y_test=y_test):
+        ours = fit(FisherDiscriminant(), split).predict_proba(split.X_test)
+        lda = LinearDiscriminantAnalysis().fit(split.X.astype(float), split.y)
+        theirs = lda.predict_proba(split.X_test.astype(float))
+        yield {
+            "Data": split.name,
+            "Largest difference in probability": abs(ours - theirs).max(),
+            "Labels that differ": (ours.argmax(axis=1) != theirs.argmax(axis=1)).sum(),
+            "ROC AUC": f"{score(split.y_test, ours)['ROC AUC']:.5f}",
+            "LDA's ROC AUC": f"{score(split.y_test, theirs)['ROC AUC']:.5f}",
+        }
+
+
+PARTS = [
+    binary,
+    unseen,
+    multiclass,
+    edge_cases,
+    raw_tables,
+    creditcard,
+    row_order,
+    resampling,
+    monotonic,
+    lda_agreement,
+]
 
 if __name__ == "__main__":
-    run_parts(__doc__, binary, by_set, unseen, multiclass, edges)
+    run(__doc__, PARTS)
