@@ -1,6 +1,9 @@
 """The time to score one record and a batch, and what each way of serving takes."""
 
 import os
+import subprocess
+import sys
+import venv
 from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -25,6 +28,18 @@ from skimbal import FocalMLPClassifier, ThresholdTuner
 N_RECORDS, MAX_BATCH_ROWS, MAX_SERVING_ROWS = 100, 30_000, 20_000
 # CatBoost's thousand trees cost the same to run, however few rows they were grown on.
 CATBOOST_POSITIVES, CATBOOST_NEGATIVES = 300, 1200
+# What each route of serving installs, besides skimbal's own small files.
+WITHOUT_TENSORFLOW = (
+    "cloudpickle imbalanced-learn joblib narwhals numpy python-dateutil scikit-learn "
+    "scipy threadpoolctl tqdm"
+)
+REQUIREMENTS = {
+    "joblib": WITHOUT_TENSORFLOW,
+    "skops": f"{WITHOUT_TENSORFLOW} skops",
+    "MLflow": f"{WITHOUT_TENSORFLOW} skops mlflow-skinny pandas",
+    "ONNX": "onnxruntime",
+    "Keras": "keras tensorflow",
+}
 
 
 def microseconds(predict, inputs):
@@ -182,7 +197,18 @@ def serving():
             yield {"Table": name, "Route": route, "One record, µs": time}
 
 
-PARTS = [plain_predict, record, batch, serving]
+def install_sizes(routes=tuple(REQUIREMENTS)):
+    """The size of a new environment with each route's packages, which pip downloads."""
+    for route in routes:
+        with TemporaryDirectory() as folder:
+            venv.create(folder, symlinks=True)
+            pip = [sys.executable, "-m", "pip", "--python", folder, "install", "-q"]
+            subprocess.run([*pip, *REQUIREMENTS[route].split()], check=True)
+            size = sum(path.lstat().st_size for path in Path(folder).rglob("*"))
+        yield {"Route": route, "Install, MB": size / 1e6}
+
+
+PARTS = [plain_predict, record, batch, serving, install_sizes]
 
 if __name__ == "__main__":
     run(__doc__, PARTS)

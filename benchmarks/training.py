@@ -198,7 +198,7 @@ def _fit_from_file(folder, n_rows):
     X = np.load(folder / "X.npy", mmap_mode="r")[:n_rows]
     y = np.load(folder / "y.npy")[:n_rows]
     default, one_epoch, streamed = (
-        FocalMLPClassifier(max_epochs=n, random_state=0) for n in (None, 1, None)
+        FocalMLPClassifier(max_epochs=n, random_state=0) for n in ("auto", 1, "auto")
     )
 
     def stream():
