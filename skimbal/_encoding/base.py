@@ -176,7 +176,7 @@ class Block(ABC):
 
     @abstractmethod
     def transform(self, xp: Namespace, cells: Array) -> Array:
-        """Map cells of shape (rows, columns) to features of shape (rows, width)."""
+        """Map cells to features, with columns and features along the last axis."""
 
     @abstractmethod
     def describe(self, n_features: int) -> str:

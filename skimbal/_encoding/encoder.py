@@ -93,13 +93,16 @@ class FeatureEncoder:
 
     def block_features(self, xp: Namespace, cells: Array) -> Array:
         """Return the blocks' features, from the cells of the `dense_columns`."""
+        n_rows = cells.shape[0]
+        if n_rows == 1:  # as a vector, one row spares NumPy a third of its overhead
+            cells = cells[0]
         parts = [
-            block.transform(xp, xp.take(cells, places, axis=1))
+            block.transform(xp, xp.take(cells, places, axis=-1))
             for block, places in zip(self.blocks, self._block_places, strict=True)
         ]
-        features = xp.concatenate(parts, axis=1) if parts else cells
+        features = xp.concatenate(parts, axis=-1) if parts else cells
         features -= self.means
-        return features
+        return features[np.newaxis] if n_rows == 1 else features
 
     def describe(self, schema: Schema) -> str:
         """Return a line for each column, with its kind and its features."""

@@ -91,7 +91,7 @@ class PiecewiseLinear(Block):
         filled = xp.where(xp.isnan(cells), self.fill, cells)
         features = xp.clip(xp.take(filled, self._owners, axis=-1), self.low, self.high)
         features -= self.low
-        features /= self.high - self.low
+        features /= self._bin_widths
         return features
 
     def describe(self, n_features: int) -> str:
@@ -111,6 +111,10 @@ class PiecewiseLinear(Block):
             low=self.low[kept],
             high=self.high[kept],
         )
+
+    @cached_property
+    def _bin_widths(self) -> np.ndarray:
+        return self.high - self.low
 
     @cached_property
     def _owners(self) -> np.ndarray:

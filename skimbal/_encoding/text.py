@@ -55,14 +55,14 @@ class TextEncoder(Extractor):
             )
         rows = balanced_sample(data.labels.class_rows, MAX_TEXT_ROWS, rng).rows
         texts, weights = data.table.texts[column][rows], data.weights[rows]
-        counts = [_TermCounts.from_texts(texts[part]) for part in _slices(texts)]
-        hashes = np.concatenate([part.hashes for part in counts])
-        n_terms = np.concatenate([part.n_terms for part in counts])
-        frequencies = np.bincount(hashes, np.repeat(weights, n_terms))
+        counts = [_Terms.count(texts[part]) for part in _slices(texts)]
+        hashes = np.concatenate([part.terms for part in counts])
+        n_terms = [np.bincount(part.rows, minlength=part.n_texts) for part in counts]
+        frequencies = np.bincount(hashes, np.repeat(weights, np.concatenate(n_terms)))
         terms = np.flatnonzero((frequencies > 1) & (np.bincount(hashes) > 1))
         idf = np.log((1 + weights.sum()) / (1 + frequencies[terms])) + 1
-        parts = [part.tf_idf(terms, idf) for part in counts]
-        features = sparse.vstack(parts, "csr", np.float32)
+        parts = [part.tf_idf(terms, idf).to_matrix(len(terms)) for part in counts]
+        features = sparse.vstack(parts, format="csr")
 
         shape = N_MODELS, len(data.targets)
         coef, intercept = np.zeros((len(terms), *shape), np.float32), np.zeros(shape)
@@ -87,65 +87,73 @@ class TextEncoder(Extractor):
 
     def transform(self, xp: Namespace, cells: Array, texts: Texts) -> Array:
         column = texts[self.column]
-        return _after_lengths(column, self._log_odds(column).sum(axis=1) / N_MODELS)
+        return self._encode(column, models=np.full(len(column), N_MODELS))
 
     def cross_fit(self, data: TrainingData) -> np.ndarray:
-        column = data.table.texts[self.column]
-        log_odds = self._log_odds(column)[np.arange(len(column)), data.folds % N_MODELS]
-        return _after_lengths(column, log_odds)
+        return self._encode(data.table.texts[self.column], data.folds % N_MODELS)
 
-    def _log_odds(self, texts: np.ndarray) -> np.ndarray:
-        """Return each model's, of shape (rows, models, targets)."""
-        counts = (_TermCounts.from_texts(texts[part]) for part in _slices(texts))
-        parts = [part.tf_idf(self.terms, self.idf) @ self._flat_coef for part in counts]
-        return np.concatenate(parts).reshape(-1, *self.intercept.shape) + self.intercept
+    def _encode(self, texts: np.ndarray, models: np.ndarray) -> np.ndarray:
+        """Return each text's length, and its log-odds by one model of `_with_mean`."""
+        coef, intercept = self._with_mean
+        encoded = np.empty((len(texts), 1 + intercept.shape[1]))
+        encoded[:, 0], encoded[:, 1:] = list(map(len, texts)), intercept[models]
+        for part in _slices(texts):
+            tf_idf = _Terms.count(texts[part]).tf_idf(self.terms, self.idf)
+            weights = coef[tf_idf.terms, models[part][tf_idf.rows]]
+            for k, products in enumerate(weights.T * tf_idf.values, start=1):
+                encoded[part, k] += np.bincount(tf_idf.rows, products, tf_idf.n_texts)
+        return encoded
 
     @cached_property
-    def _flat_coef(self) -> np.ndarray:
-        return self.coef.reshape(len(self.terms), self.intercept.size).astype(float)
+    def _with_mean(self) -> tuple[np.ndarray, np.ndarray]:
+        """`coef` and `intercept`, with the mean of the models as one more model."""
+        mean_coef = self.coef.mean(axis=1, keepdims=True, dtype=np.float64)
+        return (
+            np.concatenate([self.coef, mean_coef], axis=1),
+            np.vstack([self.intercept, self.intercept.mean(axis=0)]),
+        )
 
 
 @dataclass(frozen=True)
-class _TermCounts:
-    """The distinct terms of some texts, one text's after another's.
+class _Terms:
+    """The entries of a sparse matrix of texts by terms.
 
-    These are `HashingVectorizer`'s counts. Its checks take longer than scoring a text.
+    `HashingVectorizer` gives the same counts. Its checks, and even making a SciPy
+    matrix, take longer than scoring one text.
     """
 
     rows: np.ndarray
-    hashes: np.ndarray
-    counts: np.ndarray
+    terms: np.ndarray
+    values: np.ndarray
     n_texts: int
 
     @classmethod
-    def from_texts(cls, texts: np.ndarray) -> Self:
+    def count(cls, texts: np.ndarray) -> Self:
+        """Count each text's terms, by their hashes."""
         terms = [_split_into_terms(text) for text in texts]
         hashes = np.fromiter(map(murmurhash3_32, chain.from_iterable(terms)), np.int64)
         rows = np.arange(len(texts)).repeat(list(map(len, terms)))
         keys = rows * N_HASHES + abs(hashes) % N_HASHES
         keys, counts = np.unique(keys, return_counts=True)
-        return cls(keys // N_HASHES, keys % N_HASHES, counts, len(texts))
+        return cls(*np.divmod(keys, N_HASHES), counts, len(texts))
 
-    @property
-    def n_terms(self) -> np.ndarray:
-        return np.bincount(self.rows, minlength=self.n_texts)
+    def tf_idf(self, known: np.ndarray, idf: np.ndarray) -> "_Terms":
+        """Keep the `known` terms, as positions among those, and weigh their counts.
 
-    def tf_idf(self, terms: np.ndarray, idf: np.ndarray) -> sparse.csr_array:
-        """Keep the known terms, damp their counts, and bring rows to unit length."""
-        places = terms.searchsorted(self.hashes)
-        is_known = places < len(terms)
-        is_known[is_known] = terms[places[is_known]] == self.hashes[is_known]
+        The counts are damped by a logarithm, and each row is brought to unit length.
+        """
+        places = known.searchsorted(self.terms)
+        is_known = places < len(known)
+        is_known[is_known] = known[places[is_known]] == self.terms[is_known]
         rows, places = self.rows[is_known], places[is_known]
-        values = (1 + np.log(self.counts[is_known])) * idf[places]
+        values = (1 + np.log(self.values[is_known])) * idf[places]
         values /= np.sqrt(np.bincount(rows, values * values))[rows]
-        starts = rows.searchsorted(np.arange(self.n_texts + 1))
-        return sparse.csr_array((values, places, starts), (self.n_texts, len(terms)))
+        return _Terms(rows, places, values, self.n_texts)
+
+    def to_matrix(self, n_terms: int) -> sparse.csr_array:
+        entries = self.values, (self.rows, self.terms)
+        return sparse.csr_array(entries, (self.n_texts, n_terms), np.float32)
 
 
 def _slices(texts: np.ndarray) -> list[slice]:
     return row_slices(len(texts), 1024)  # each of a text's terms is a Python string
-
-
-def _after_lengths(texts: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
-    lengths = np.fromiter(map(len, texts), np.float64, len(texts))
-    return np.concatenate([lengths[:, None], log_odds], axis=1)
