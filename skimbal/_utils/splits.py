@@ -112,10 +112,11 @@ def hold_out(
         least = int(len(stratum) == n_groups[code])
         most = max(n_groups[code] - 1, 1)
         for split in range(n_splits):
-            distances = (folds - split) % n_splits
-            chosen = stratum[distances < n_whole_folds]
+            distances = (np.arange(n_splits) - split) % n_splits  # to each fold
+            chosen = stratum[(distances < n_whole_folds)[folds]]
             if part:
-                next_fold = rng.permutation(stratum[distances == n_whole_folds])
+                is_next = (distances == n_whole_folds)[folds]
+                next_fold = rng.permutation(stratum[is_next])
                 size = max(round(part * len(next_fold)), least)
                 chosen = np.append(chosen, next_fold[:size])
             held[chosen[:most], split] = True
@@ -124,8 +125,9 @@ def hold_out(
 
 def _deal(n_groups: int, n_folds: int, first_fold: int) -> np.ndarray:
     """Deal back and forth, so that no fold always gets the largest group of a round."""
-    rounds, places = np.divmod(np.arange(n_groups), n_folds)
-    return (first_fold + np.where(rounds % 2, n_folds - 1 - places, places)) % n_folds
+    forth = (first_fold + np.arange(n_folds)) % n_folds
+    two_rounds = np.concatenate([forth, forth[::-1]])
+    return np.tile(two_rounds, n_groups // len(two_rounds) + 1)[:n_groups]
 
 
 def _n_groups(labels: Labels, groups: Groups) -> int:
