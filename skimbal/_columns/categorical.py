@@ -71,11 +71,7 @@ class Categorical(Kind):
         codes = [self._code(as_text(cell)) for cell in cells]
         for cell, code in zip(cells, codes, strict=True):
             if code == UNKNOWN and self._is_number_among_words(cell):
-                raise column.error(
-                    f"holds {type(cell).__name__} values such as {cell!r}, but in "
-                    f"training had values such as {self.categories[0]!r}. Give it the "
-                    "type that it had then."
-                )
+                raise changed_type_error(column, cell, self.categories[0])
         return column.unique.to_rows(codes)
 
     def read_cell(self, cell: object) -> float | None:
@@ -153,6 +149,14 @@ class NumericCategorical(Kind):
         if isinstance(cell, NUMBER_TYPES):
             return to_number(cell)
         return _own_code(cell) if type(cell) is str else None
+
+
+def changed_type_error(column: Column, cell: object, category: object) -> ValueError:
+    """Return the error for a cell of another type than the categories of training."""
+    return column.error(
+        f"holds {type(cell).__name__} values such as {cell!r}, but in training had "
+        f"values such as {category!r}. Give it the type that it had then."
+    )
 
 
 def seldom_repeats(column: Column) -> bool:

@@ -22,7 +22,7 @@ from skimbal._fisher.primal import (
 )
 from skimbal._fisher.products import ShiftedRows, check_finite
 from skimbal._fisher.statistics import KeptRows, Pooling
-from skimbal._utils.arrays import Matrix
+from skimbal._utils.arrays import Matrix, to_dense
 
 
 @dataclass(frozen=True)
@@ -71,11 +71,11 @@ class Residuals:
 
     def gram(self) -> np.ndarray:
         """Return RR'."""
-        return self._centre(self._centre(_dense(self.rows @ self.rows.T)).T)
+        return self._centre(self._centre(to_dense(self.rows @ self.rows.T)).T)
 
     def covariance(self) -> np.ndarray:
         """Return R'R."""
-        factor = self._centre(_dense(self.rows.copy()))
+        factor = self._centre(to_dense(self.rows.copy()))
         return factor.T @ factor
 
     @np.errstate(invalid="ignore", over="ignore")
@@ -211,7 +211,3 @@ def _orthonormal(vectors: np.ndarray) -> np.ndarray:
 def _reciprocal(values: np.ndarray) -> np.ndarray:
     """Return one over each value, but zero for zero."""
     return np.divide(1, values, out=np.zeros_like(values), where=values > 0)
-
-
-def _dense(matrix: Matrix) -> np.ndarray:
-    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()

@@ -20,7 +20,7 @@ from skimbal._encoding.encoder import FeatureEncoder, IdentityEncoder
 from skimbal._encoding.numeric import MAX_SPARSE_DENSITY, RobustScaler
 from skimbal._mlp.deeplift import ForwardPass, two_group_multipliers
 from skimbal._mlp.model import Model
-from skimbal._utils.arrays import Matrix
+from skimbal._utils.arrays import Matrix, to_dense
 from skimbal._utils.explanation import Contributions, Explanation, gather
 from skimbal._utils.namespace import NUMPY
 from skimbal._utils.parallel import row_slices
@@ -99,8 +99,7 @@ class Explainer:
         schema, encoder = self.model.schema, self.model.encoder
         zeros = Table(schema, sparse.csr_array((1, schema.header.n_columns)))
         features = encoder.encode_parts(encoder.augment(zeros)[:])[0]
-        dense = features if isinstance(features, np.ndarray) else features.toarray()
-        return _Reference.from_features(self.model, dense)
+        return _Reference.from_features(self.model, to_dense(features))
 
     @cached_property
     def _kernels(self) -> "list[_GroupedKernel]":

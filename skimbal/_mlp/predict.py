@@ -13,6 +13,7 @@ import numpy as np
 from skimbal._columns.schema import Table
 from skimbal._encoding.product import FastProduct
 from skimbal._mlp.model import Ensemble, Model
+from skimbal._utils.arrays import to_dense
 from skimbal._utils.namespace import NUMPY
 from skimbal._utils.parallel import map_in_threads
 
@@ -33,8 +34,7 @@ class Predictor:
         if len(table) > MAX_FORWARD_ROWS or self.model.encoder.is_sparse(values):
             log_odds = self._batch_log_odds(table)
         else:
-            dense = values if isinstance(values, np.ndarray) else values.toarray()
-            dense = np.asarray(dense, np.float64)
+            dense = np.asarray(to_dense(values), np.float64)
             log_odds = self._in_double.log_odds(NUMPY, dense, table.texts)
         scores = log_odds.astype(np.float32).T.astype(np.float64, order="C")
         return scores[:, 0] if len(log_odds) == 1 else scores

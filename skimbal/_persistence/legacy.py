@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skimbal._columns.base import Kind
-from skimbal._columns.categorical import UNKNOWN
+from skimbal._columns.categorical import UNKNOWN, changed_type_error
 from skimbal._columns.containers import Column
 from skimbal._persistence.codec import saved_as
 
@@ -32,9 +32,5 @@ class LegacyCategorical(Kind):
         if self.categories and UNKNOWN in codes:
             new, known = cells[codes.index(UNKNOWN)], self.categories[0]
             if isinstance(new, str) != isinstance(known, str):
-                raise column.error(
-                    f"holds {type(new).__name__} values such as {new!r}, but in "
-                    f"training had values such as {known!r}. Give it the type that it "
-                    "had then."
-                )
+                raise changed_type_error(column, new, known)
         return column.unique.to_rows(codes)

@@ -81,9 +81,7 @@ class CostColumns:
     """Every column that a model's costs have named, and the amounts last read."""
 
     names: tuple[str, ...] = ()
-    kinds: tuple[
-        Numeric, ...
-    ] = ()  # how each is parsed, as learnt when it was first read
+    kinds: tuple[Numeric, ...] = ()  # how each is parsed, as learnt when first read
     amounts: tuple[np.ndarray | None, ...] = ()  # None if the last read left it out
 
     def read(self, X: Any, names: tuple[str, ...]) -> Self:

@@ -15,7 +15,7 @@ from skimbal._threshold.scores import HeldOut, finite_scores, log_probabilities
 from skimbal._threshold.search import Rule
 from skimbal._threshold.tuning import tune
 from skimbal._utils.arrays import Label
-from skimbal._utils.groups import Groups
+from skimbal._utils.groups import UNGROUPED
 from skimbal._utils.labels import Labels, positive_class
 
 
@@ -108,7 +108,7 @@ def tune_threshold(
     labels = Labels.read(y_true, sample_weight)
     goal = Goal.from_options(options, labels.classes, positive_class(labels, pos_label))
     objective = goal.objective()
-    check_held_out(goal, labels, Groups(None))
+    check_held_out(goal, labels, UNGROUPED)
     check_trade_off(goal, objective, labels)
 
     scores = _check_scores(y_score, len(labels.classes), goal.positive)

@@ -29,12 +29,16 @@ def take(data: Any, rows: np.ndarray | slice | None) -> Any:
     return _safe_indexing(*indexable(data), rows)
 
 
+def to_dense(matrix: Matrix) -> np.ndarray:
+    """Return a sparse matrix as an array, and an array as it is."""
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
 def dense_columns(values: Matrix, columns: np.ndarray | Sequence[int]) -> np.ndarray:
     """Return the columns at rising positions, dense and in double precision."""
     if len(columns) < values.shape[1]:
         values = values[:, np.asarray(columns, np.intp)]
-    cells = values if isinstance(values, np.ndarray) else values.toarray()
-    return np.asarray(cells, np.float64)
+    return np.asarray(to_dense(values), np.float64)
 
 
 def take_metadata(

@@ -23,7 +23,7 @@ from skimbal._columns.cells import EXACT_INTEGERS, is_missing
 from skimbal._columns.containers import Column, UniqueValues
 from skimbal._columns.inference import infer_kind
 from skimbal._mlp.estimator import BaseMLP
-from skimbal._utils.arrays import Label, Matrix
+from skimbal._utils.arrays import Label, Matrix, to_dense
 from skimbal._utils.explanation import Explanation
 from skimbal._utils.labels import Labels, positive_class
 from skimbal._utils.unwrap import unwrap
@@ -235,10 +235,10 @@ class ClassContributions:
         return order[importances[order] > 0]
 
     def values_at(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        return _dense_block(self.values, rows, columns)
+        return to_dense(self.values[np.ix_(rows, columns)])
 
     def cells_at(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        return _dense_block(self.data, rows, columns)
+        return to_dense(self.data[np.ix_(rows, columns)])
 
 
 def cell_ranks(cells: np.ndarray, is_categorical: bool) -> np.ndarray:
@@ -265,7 +265,7 @@ def top_cell(cells: np.ndarray, values: np.ndarray) -> str | None:
 
 
 def format_cell(cell: object) -> str:
-    """Write a cell or a name on one format_cell line."""
+    """Write a cell or a name on one short line."""
     printable = (c if c.isprintable() else " " for c in _to_text(cell))
     text = " ".join("".join(printable).split()) or '""'
     if len(text) <= MAX_CHARACTERS:
@@ -297,8 +297,3 @@ def _select_class(values: ArrayLike, code: int) -> Matrix:
     own = codes == code
     entries = values.data[own], (rows[own], columns[own])
     return sparse.csr_array(entries, values.shape[:2])
-
-
-def _dense_block(matrix: Matrix, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    block = matrix[np.ix_(rows, columns)]
-    return block if isinstance(block, np.ndarray) else block.toarray()
