@@ -3,6 +3,7 @@
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -37,6 +38,16 @@ def test_fits_and_predictions_in_threads_leave_no_limit():
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(4)))
+    assert blas_threads() == {3}
+
+
+@pytest.mark.usefixtures("three_threads")
+def test_the_limit_lasts_until_the_last_of_two_overlapping_callers_leaves():
+    with ExitStack() as first, ExitStack() as second:
+        first.enter_context(parallel.single_threaded_blas)
+        second.enter_context(parallel.single_threaded_blas)
+        first.close()
+        assert blas_threads() == {1}
     assert blas_threads() == {3}
 
 

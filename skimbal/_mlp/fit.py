@@ -41,6 +41,7 @@ class FitResult:
     validation: Validation | None = None
 
 
+@single_threaded_blas
 def fit(
     config: Config, data: TrainingData, validation_data: TrainingData | None, seed: int
 ) -> FitResult:
@@ -68,20 +69,19 @@ def fit(
     stopping, history = EarlyStopping(config, state.class_weight), state.history
     epochs = schedule.epochs
     bar = tqdm(epochs, "Epochs", schedule.n_epochs) if config.verbose else None
-    with single_threaded_blas():
-        for epoch in bar or epochs:
-            seen = _train_epoch(state, engine, encoded, epoch, validation.is_held_out)
-            metrics = _metrics(config, state, seen)
-            if validation.has_rows:
-                ensemble = engine.ensemble()
-                outputs = validation.outputs(ensemble)
-                metrics |= _metrics(config, state, outputs, prefix="val_")
-                stopping.update(ensemble, outputs)
-            history = append_epoch(history, metrics)
-            if bar:
-                bar.set_postfix({k: v for k, v in metrics.items() if "loss" in k})
-            if stopping.should_stop:
-                break
+    for epoch in bar or epochs:
+        seen = _train_epoch(state, engine, encoded, epoch, validation.is_held_out)
+        metrics = _metrics(config, state, seen)
+        if validation.has_rows:
+            ensemble = engine.ensemble()
+            outputs = validation.outputs(ensemble)
+            metrics |= _metrics(config, state, outputs, prefix="val_")
+            stopping.update(ensemble, outputs)
+        history = append_epoch(history, metrics)
+        if bar:
+            bar.set_postfix({k: v for k, v in metrics.items() if "loss" in k})
+        if stopping.should_stop:
+            break
 
     if (best := stopping.best) is None:
         state = state.with_weights(config, engine.ensemble(), state.calibration)
@@ -90,6 +90,7 @@ def fit(
     return FitResult(replace(state, history=history), encoded, validation)
 
 
+@single_threaded_blas
 def fit_first_chunk(config: Config, data: TrainingData, seed: int) -> FitResult:
     """Fix the features from the first rows of a stream, and train on those."""
     if not config.raw and (n_rows := data.labels.sizes.sum()) < MIN_FIRST_CHUNK_ROWS:
@@ -103,6 +104,7 @@ def fit_first_chunk(config: Config, data: TrainingData, seed: int) -> FitResult:
     return _train_one_pass(config, state, encoded)
 
 
+@single_threaded_blas
 def fit_next_chunk(
     config: Config, data: TrainingData, state: TrainingState
 ) -> FitResult:
@@ -157,9 +159,8 @@ def _train_one_pass(
     engine = _engine_class()(
         config, state, optimizer, schedule.n_rows, rng, rows_per_step=rows_per_step
     )
-    with single_threaded_blas():
-        seen = _train_epoch(state, engine, encoded, next(schedule.epochs))
-        metrics = _metrics(config, state, seen)
+    seen = _train_epoch(state, engine, encoded, next(schedule.epochs))
+    metrics = _metrics(config, state, seen)
     state = replace(
         state.with_weights(config, engine.ensemble(), state.calibration),
         history=append_epoch(state.history, metrics),

@@ -15,6 +15,7 @@ from skimbal._mlp.model import Model
 from skimbal._utils.labels import balanced_sample
 from skimbal._utils.namespace import NUMPY
 from skimbal._utils.out_of_fold import MAX_REFERENCE_ROWS, OutOfFold, match_quantiles
+from skimbal._utils.parallel import single_threaded_blas
 
 # The groups of each class that must be held out, if the members between them hold out
 # every row, and if they do not.
@@ -34,6 +35,7 @@ def holds_out_enough(config: Config, data: TrainingData) -> bool:
     return n_groups >= MIN_GROUPS_OF_ALL
 
 
+@single_threaded_blas
 def score_out_of_fold(model: Model, validation: Validation) -> OutOfFold:
     """Score real rows, each by a member that held it out, in the units of the model.
 

@@ -15,7 +15,7 @@ from skimbal._encoding.product import FastProduct
 from skimbal._mlp.model import Ensemble, Model
 from skimbal._utils.arrays import to_dense
 from skimbal._utils.namespace import NUMPY
-from skimbal._utils.parallel import map_in_threads
+from skimbal._utils.parallel import map_in_threads, single_threaded_blas
 
 MAX_FORWARD_ROWS = 64
 
@@ -39,6 +39,7 @@ class Predictor:
         scores = log_odds.astype(np.float32).T.astype(np.float64, order="C")
         return scores[:, 0] if len(log_odds) == 1 else scores
 
+    @single_threaded_blas
     def _batch_log_odds(self, table: Table) -> np.ndarray:
         model, product = self.model, self._product
 

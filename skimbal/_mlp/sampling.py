@@ -19,7 +19,6 @@ from skimbal._encoding.encoded_data import EncodedData
 from skimbal._encoding.product import FastProduct
 from skimbal._mlp.config import Config
 from skimbal._utils.labels import balanced_sample
-from skimbal._utils.parallel import single_threaded_blas
 
 AUTO_EPOCHS = 8
 MIN_STEPS = 240
@@ -152,8 +151,7 @@ def _hardness(
     weights = 1 / np.bincount(codes)[codes]
     weights[is_minority] /= weights[is_minority].sum()
     ridge = Ridge(alpha=0.5, solver="lsqr", tol=1e-3, max_iter=20, copy_X=False)
-    with single_threaded_blas():
-        ridge.fit(encoded.features(rows), is_minority, weights)
+    ridge.fit(encoded.features(rows), is_minority, weights)
 
     product = FastProduct.from_kernel(encoded.encoder, ridge.coef_[None])
     scores = product.map(np.ravel, encoded.matrix, majority)

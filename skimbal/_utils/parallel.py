@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ContextDecorator, ExitStack
 from functools import cache
 from typing import TypeVar
 
@@ -15,7 +15,6 @@ SLICE_VALUES = 2**19
 Result = TypeVar("Result")
 
 _controller = cache(ThreadpoolController)  # finding the libraries takes milliseconds
-_limiting = threading.Lock()
 
 
 def row_slices(n_rows: int, width: int, least: int = 128) -> list[slice]:
@@ -37,16 +36,33 @@ def map_in_threads(
         return
     openmp = _controller().select(user_api="openmp").info()
     n_threads = min([cpu_count(), *(library["num_threads"] for library in openmp)])
-    with single_threaded_blas(), ThreadPoolExecutor(n_threads) as pool:
+    with single_threaded_blas, ThreadPoolExecutor(n_threads) as pool:
         yield from pool.map(function, slices)
 
 
-@contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """Limit BLAS to one thread, as its idle ones spin and can halve others' speed."""
-    with ExitStack() as stack:
-        # The limit is the process's, so a second caller would save and restore a 1.
-        if _limiting.acquire(blocking=False):
-            stack.callback(_limiting.release)
-            stack.enter_context(_controller().limit(limits=1, user_api="blas"))
-        yield
+class _SingleThreadedBlas(ContextDecorator):
+    """Limits BLAS to one thread, from the first caller's entry to the last one's exit.
+
+    BLAS's idle threads spin, which can halve others' speed, and its rounding depends on
+    their number. The limit is the whole process's, so with `threadpool_limits` alone,
+    a fit that ended would change the results of one in another thread.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._n_callers, self._limit = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._n_callers:
+                limit = _controller().limit(limits=1, user_api="blas")
+                self._limit.enter_context(limit)
+            self._n_callers += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._n_callers -= 1
+            if not self._n_callers:
+                self._limit.close()
+
+
+single_threaded_blas = _SingleThreadedBlas()
