@@ -64,11 +64,13 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         own ``pos_label``.
     costs : dict or array-like of shape (n_classes, n_classes), default=None
         Costs to minimise in place of `scoring`: ``{"fp": 1, "fn": 20}``, or a matrix
-        of true by predicted class in the order of `classes_`. As a score, it is the
-        negated mean cost. With two classes, either cost may name a column of X, as in
-        ``{"fp": 4, "fn": "amount"}``, and each row is flagged by its own expected
-        saving (see Notes). The column may hold text such as "$1,234.50", but nothing
-        missing, negative or infinite. The estimator still gets all of X.
+        of true by predicted class in the order of `classes_`. The dict may also have
+        "tp", the cost of a true alert, which is zero by default. A review is paid for
+        every alert, so it belongs in both "fp" and "tp". As a score, it is the negated
+        mean cost. Any cost in the dict may name a column of X, as in
+        ``{"fp": 15, "tp": 15, "fn": "amount"}``, and each row is then flagged by its
+        own expected saving (see Notes). The column may hold text such as "$1,234.50",
+        but nothing missing, negative or infinite. The estimator still gets all of X.
     min_precision : float, default=None
         The least share of flagged rows that are positive.
     min_recall : float, default=None
@@ -165,10 +167,10 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
 
     With costs by row, a monotone spline of the held-out scores gives each row's
     probability ``p``, whatever the estimator's units or class weights. The row's
-    expected saving is ``p * fn - (1 - p) * fp``, and it is flagged if that is above
-    zero. Limits move that threshold no further than they must, so a budget goes to the
-    largest savings and is never filled at a loss. ``p`` rests on the score alone: if
-    the amount bears on the risk, let the estimator see it.
+    expected saving is ``p * (fn - tp) - (1 - p) * fp``, and it is flagged if that is
+    above zero. Limits move that threshold no further than they must, so a budget goes
+    to the largest savings and is never filled at a loss. ``p`` rests on the score
+    alone: if the amount bears on the risk, let the estimator see it.
 
     Examples
     --------

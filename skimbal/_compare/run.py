@@ -65,7 +65,8 @@ def compare(
     scoring : str or callable, default="auto"
         The label metric to maximise. A scorer gets X, but no metadata.
     costs : dict or array-like of shape (n_classes, n_classes), default=None
-        Costs to minimise in place of `scoring`, such as ``{"fp": 4, "fn": "amount"}``.
+        Costs to minimise in place of `scoring`, such as
+        ``{"fp": 15, "tp": 15, "fn": "amount"}``, where "tp" is optional.
     min_precision : float, default=None
         The least share of flagged rows that are positive.
     min_recall : float, default=None

@@ -1,8 +1,9 @@
 """Calibrating scores, to turn example-dependent costs into expected savings.
 
 Flagging a row that is positive with probability ``p`` is expected to save
-``p * fn - (1 - p) * fp``. That needs a true probability whatever the classifier's units
-or class weights, so a monotone spline of the log-odds is fitted to held-out scores.
+``p * (fn - tp) - (1 - p) * fp``. That needs a true probability whatever the
+classifier's units or class weights, so a monotone spline of the log-odds is fitted to
+held-out scores.
 """
 
 from dataclasses import dataclass, replace
@@ -62,7 +63,7 @@ class Calibrator:
     def savings(self, scores: np.ndarray, costs: RowCosts) -> np.ndarray:
         """Return how much less each row is expected to cost if it is flagged."""
         log_odds = np.interp(scores, self.knots, self.log_odds)
-        savings = expit(log_odds) * costs.fn - expit(-log_odds) * costs.fp
+        savings = expit(log_odds) * (costs.fn - costs.tp) - expit(-log_odds) * costs.fp
         # A score that equals the threshold is flagged, but no saving earns no alert.
         return np.where(savings == 0, -np.finfo(np.float64).tiny, savings)
 

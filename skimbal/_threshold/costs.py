@@ -1,8 +1,9 @@
 """Misclassification costs: a cost matrix, or example-dependent costs.
 
-The option `costs` is a matrix, or a dict of the costs of a false positive and a false
-negative. Either of those may name a column of X, such as a payment's amount, and so
-differ by row. Users know these example-dependent costs as "costs by row".
+The option `costs` is a matrix, or a dict of the costs of a false positive, a false
+negative and, optionally, a true positive. Any of those may name a column of X, such as
+a payment's amount, and so differ by row. Users know these example-dependent costs as
+"costs by row".
 """
 
 from collections.abc import Mapping
@@ -28,24 +29,41 @@ def cost_columns(costs: Costs | None) -> tuple[str, ...]:
     return tuple(dict.fromkeys(cost for cost in values if isinstance(cost, str)))
 
 
-def unit_costs(costs: Mapping[str, float | str | ArrayLike]) -> dict[str, ArrayLike]:
-    """Return the costs with 1 in place of each column name, to check their form."""
-    return {error: 1 if isinstance(c, str) else c for error, c in costs.items()}
+def unit_costs(costs: Mapping[str, Any]) -> dict[str, float]:
+    """Check a dict of costs, and put a number in place of each column name.
+
+    The numbers are those of a row on which both errors cost more than the right
+    answers, so that only the user's own numbers can make the costs useless.
+    """
+    if not {"fp", "fn"} <= set(costs) <= {"fp", "fn", "tp"}:
+        raise ValueError(
+            "costs must be a matrix, or a dict of 'fp' and 'fn' and optionally 'tp'; "
+            f"got {costs!r}."
+        )
+    numbers = {key: cost for key, cost in costs.items() if not isinstance(cost, str)}
+    for key, cost in numbers.items():
+        if np.ndim(cost):
+            raise ValueError(
+                f"costs[{key!r}] must be a number or the name of a column of X, "
+                "since new rows need costs too. Only tune_threshold takes an array."
+            )
+        check_number(f"costs[{key!r}]", cost, "[0, inf)")
+    tp = numbers.get("tp", 0)
+    fn = numbers.get("fn", tp if costs["fn"] == costs.get("tp") else 2.0 * tp + 1)
+    if tp > fn:
+        raise ValueError(
+            f"costs['tp'] is {tp}, which is more than the {fn} of a miss, so no alert "
+            "could pay. Set 'fn' to the whole loss from a positive that is not flagged."
+        )
+    return {"fp": numbers.get("fp", 1), "fn": fn, "tp": tp}
 
 
 def cost_matrix(costs: Costs, n_classes: int, positive: int | None) -> np.ndarray:
     """Return the cost of each true by each predicted class."""
-    if isinstance(costs, Mapping) and set(costs) == {"fp", "fn"} and n_classes == 2:
+    if isinstance(costs, Mapping) and n_classes == 2:
         numbers = unit_costs(costs)
-        for error, cost in numbers.items():
-            if np.ndim(cost):
-                raise ValueError(
-                    f"costs[{error!r}] must be a number or the name of a column of X, "
-                    "since new rows need costs too. Only tune_threshold takes an array."
-                )
-            check_number(f"costs[{error!r}]", cost, "[0, inf)")
-        matrix = np.array([[0, numbers["fp"]], [numbers["fn"], 0]])
-        matrix = matrix if positive == 1 else matrix.T
+        matrix = np.array([[0, numbers["fp"]], [numbers["fn"], numbers["tp"]]])
+        matrix = matrix if positive == 1 else np.flip(matrix)
     else:
         matrix = np.asarray(costs)
     if matrix.shape != (n_classes, n_classes):
@@ -66,13 +84,22 @@ def cost_matrix(costs: Costs, n_classes: int, positive: int | None) -> np.ndarra
 @saved_as("RowCosts")
 @dataclass(frozen=True)
 class RowCosts:
-    """What each row would cost as a false positive, and as a false negative."""
+    """What each row would cost as a false positive, false negative or true positive."""
 
     fp: np.ndarray
     fn: np.ndarray
+    tp: np.ndarray | float = 0.0
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
-        return type(self)(self.fp[rows], self.fn[rows])
+        tp = np.broadcast_to(self.tp, self.fp.shape)
+        return type(self)(self.fp[rows], self.fn[rows], tp[rows])
+
+    def incurred(
+        self, is_positive: np.ndarray | bool, is_flagged: np.ndarray | bool
+    ) -> np.ndarray:
+        """Return what each row costs, given its label and its prediction."""
+        if_flagged = np.where(is_positive, self.tp, self.fp)
+        return np.where(is_flagged, if_flagged, self.fn * is_positive)
 
 
 @saved_as("CostColumns")
@@ -103,10 +130,9 @@ class CostColumns:
 
     def row_costs(self, costs: Mapping[str, float | str]) -> RowCosts:
         """Put each row's amount in place of the column names in `costs`."""
-        fp, fn = np.broadcast_arrays(
-            self._look_up(costs["fp"]), self._look_up(costs["fn"])
-        )
-        return RowCosts(fp.astype(np.float64), fn.astype(np.float64))
+        given = costs["fp"], costs["fn"], costs.get("tp", 0)
+        amounts = np.broadcast_arrays(*map(self._look_up, given))
+        return RowCosts(*(each.astype(np.float64) for each in amounts))
 
     def _read(self, columns: Mapping[str, Column]) -> Self:
         kinds, amounts = dict(zip(self.names, self.kinds, strict=True)), {}

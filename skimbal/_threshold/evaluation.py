@@ -105,8 +105,10 @@ class _IncurredCosts:
             return None
         codes = held_out.labels.codes
         if (costs := held_out.costs) is not None:
-            if_wrong = np.where(predicted == goal.positive, costs.fp, costs.fn)
-            return cls(if_wrong * (predicted != codes), 0 * if_wrong, if_wrong)
+            is_flagged = predicted == goal.positive
+            either = [costs.incurred(label, is_flagged) for label in (False, True)]
+            paid = costs.incurred(codes == goal.positive, is_flagged)
+            return cls(paid, np.minimum(*either), np.maximum(*either))
         matrix = cost_matrix(goal.costs, len(goal.classes), goal.positive)
         least, most = matrix.min(axis=0), matrix.max(axis=0)
         return cls(matrix[codes, predicted], least[predicted], most[predicted])

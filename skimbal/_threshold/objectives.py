@@ -75,26 +75,24 @@ class RowCostObjective:
 
     def score(self, held_out: HeldOut, predicted: np.ndarray) -> float:
         """Evaluate one rule, given the class codes that it predicts."""
-        is_wrong = predicted != held_out.labels.codes
-        return 0.0 - float(self._error_costs(held_out)[is_wrong].sum())
+        return 0.0 - float(self._costs(held_out, predicted == held_out.positive).sum())
 
     def score_rules(
         self, held_out: HeldOut, counts: Counts, predict: Predict
     ) -> np.ndarray:
         """Evaluate the thresholds of the held-out curve."""
-        error_costs, n_points = self._error_costs(held_out), len(held_out.curve)
-        is_positive = held_out.labels.codes == held_out.positive
+        n_bins = len(held_out.curve) + 1
         # Each row is flagged from this point on.
         first = 1 + np.searchsorted(-held_out.curve.threshold[1:], -held_out.scores)
-        fp_costs = np.bincount(first, error_costs * ~is_positive, n_points + 1).cumsum()
-        fn_costs = np.bincount(first, error_costs * is_positive, n_points + 1)
-        return 0.0 - fp_costs[:-1] - fn_costs[::-1].cumsum()[::-1][1:]
+        flagged = np.bincount(first, self._costs(held_out, True), n_bins)
+        passed = np.bincount(first, self._costs(held_out, False), n_bins)
+        return 0.0 - flagged.cumsum()[:-1] - passed[::-1].cumsum()[::-1][1:]
 
-    def _error_costs(self, held_out: HeldOut) -> np.ndarray:
-        """Return what an error on each row adds to the mean cost."""
+    def _costs(self, held_out: HeldOut, is_flagged: np.ndarray | bool) -> np.ndarray:
+        """Return what each row adds to the mean cost."""
         labels, costs = held_out.labels, cast(RowCosts, held_out.costs)
-        if_wrong = np.where(labels.codes == held_out.positive, costs.fn, costs.fp)
-        return if_wrong * labels.row_weights / labels.totals.sum()
+        incurred = costs.incurred(labels.codes == held_out.positive, is_flagged)
+        return incurred * labels.row_weights / labels.totals.sum()
 
 
 @dataclass(frozen=True)

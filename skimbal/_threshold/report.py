@@ -106,6 +106,8 @@ def _describe_rule(model: TunedModel) -> list[str]:
     if not goal.cost_columns:
         return [flags]
     fn, fp = _describe_cost(goal, "fn"), _describe_cost(goal, "fp")
+    if cast(dict, goal.costs).get("tp"):
+        fn = f"({fn} less {_describe_cost(goal, 'tp')})"
     return [
         flags,
         f"That is its chance of being {goal.pos_label!r} times {fn}, less its chance "
@@ -113,8 +115,8 @@ def _describe_rule(model: TunedModel) -> list[str]:
     ]
 
 
-def _describe_cost(goal: Goal, error: str) -> str:
-    cost = cast(dict, goal.costs)[error]
+def _describe_cost(goal: Goal, outcome: str) -> str:
+    cost = cast(dict, goal.costs)[outcome]
     return f"its {cost!r}" if isinstance(cost, str) else f"{cost:g}"
 
 

@@ -49,9 +49,10 @@ def tune_threshold(
     scoring : str or callable, default="auto"
         The label metric to maximise. A scorer is called with ``X=None``.
     costs : dict or array-like of shape (n_classes, n_classes), default=None
-        Costs to minimise in place of `scoring`, such as ``{"fp": 1, "fn": 20}``. Either
-        may be an array of shape (n_samples,), as in ``{"fp": 4, "fn": amounts}``. The
-        scores are then calibrated, and the threshold and curve are in expected saving.
+        Costs to minimise in place of `scoring`, such as ``{"fp": 1, "fn": 20}``, with
+        an optional "tp" for a true alert. Any of them may be an array of shape
+        (n_samples,), as in ``{"fp": 4, "tp": 4, "fn": amounts}``. The scores are then
+        calibrated, and the threshold and curve are in expected saving.
     min_precision : float, default=None
         The least share of flagged rows that are positive.
     min_recall : float, default=None
@@ -86,16 +87,17 @@ def tune_threshold(
     >>> result.threshold, result.score
     (35.0, 0.75)
 
-    At equal scores, only the larger amount is worth an alert that may waste 4:
+    At equal scores, only the larger amount is worth a review that costs 4:
 
     >>> amounts = [15, 80, 20, 300, 45, 60, 25]
-    >>> result = tune_threshold(y_true, y_score, costs={"fp": 4, "fn": amounts})
+    >>> costs = {"fp": 4, "tp": 4, "fn": amounts}
+    >>> result = tune_threshold(y_true, y_score, costs=costs)
     >>> result.predict([30, 30], fn=[2, 500]).tolist()
     [0, 1]
     """
     arrays = _arrays_in(costs)
-    if isinstance(costs, Mapping):  # each array acts as a column, named as its error
-        costs = {**costs, **{error: error for error in arrays}}
+    if isinstance(costs, Mapping):  # each array acts as a column, named by its key
+        costs = {**costs, **{key: key for key in arrays}}
     options = {
         "scoring": scoring,
         "costs": costs,
@@ -142,7 +144,7 @@ class _ScoreRule:
         return "the tuned rule"
 
     def predict(self, y_score: ArrayLike, **costs: ArrayLike) -> np.ndarray:
-        """Return each row's label. Pass `fp` or `fn` if it was an array in tuning."""
+        """Return each row's label. Pass by name each cost that was an array."""
         return self.goal.classes.take(self.rule.predict(self._scores(y_score, costs)))
 
     def decision_function(self, y_score: ArrayLike, **costs: ArrayLike) -> np.ndarray:
@@ -171,7 +173,7 @@ def _arrays_in(costs: Costs | None) -> dict[str, ArrayLike]:
             "the column itself, as an array."
         )
     given = costs.items() if isinstance(costs, Mapping) else ()
-    return {error: cost for error, cost in given if np.ndim(cost)}
+    return {key: cost for key, cost in given if np.ndim(cost)}
 
 
 def _check_scores(

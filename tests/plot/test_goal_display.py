@@ -15,7 +15,7 @@ rng = np.random.default_rng(0)
 y = (rng.random(2000) < 0.05).astype(int)
 MARGINS = rng.normal(2.5 * y)
 X = pd.DataFrame({"margin": MARGINS, "amount": rng.lognormal(4, 1.2, len(y))})
-MONEY = {"fp": 4, "fn": "amount"}
+MONEY = {"fp": 4, "tp": 3, "fn": "amount"}
 
 
 def tuned(**goal):
@@ -35,7 +35,7 @@ def test_the_cost_line_is_in_money_on_its_own_axis():
     line, savings = display.objective_line_, tuner.decision_function(X)
     for threshold, value in line.get_xydata()[1:-1:100]:
         flagged = savings >= threshold
-        assert_allclose(value, np.mean(4 * (flagged > y) + X.amount * (flagged < y)))
+        assert_allclose(value, np.where(flagged, 4 - y, X.amount * y).mean())
     display.figure_.canvas.draw()
     (right,) = display.ax_.child_axes
     height = line.get_transform().transform((0, 1.5))[1]

@@ -51,6 +51,7 @@ def cases():
     costs = {"fp": 1, "fn": 6}
     priced = pd.DataFrame({"a": X[:, 0], "b": X[:, 2], "amount": row[:300] * 37 % 53})
     by_row = {"costs": {"fp": 4, "fn": "amount"}, "max_alert_rate": 0.1}
+    review = {"costs": {"fp": 4, "tp": 4, "fn": "amount"}}
     return {
         "focal": (FocalMLPClassifier(**small), frame, two),
         "weighted": (WeightedMLPClassifier(prior_correction=True, **small), X, three),
@@ -69,6 +70,7 @@ def cases():
         "tuner_offsets": (ThresholdTuner(FisherDiscriminant()), X, three),
         "tuner_by_row": (ThresholdTuner(FisherDiscriminant(), **by_row), priced, two),
         "tuner_budget": (ThresholdTuner(FisherDiscriminant(), **by_row), priced, two),
+        "tuner_review": (ThresholdTuner(FisherDiscriminant(), **review), priced, two),
     }
 
 
@@ -80,7 +82,13 @@ def fixture(version, name):
     return ChainMap(*files)[name]
 
 
-FIRST_FORMATS = {"raw": 3, "wide_fisher": 3, "tuner_by_row": 4, "tuner_budget": 4}
+FIRST_FORMATS = {
+    "raw": 3,
+    "wide_fisher": 3,
+    "tuner_by_row": 4,
+    "tuner_budget": 4,
+    "tuner_review": 5,
+}
 SAVED = [
     (version, name)
     for name in cases()
