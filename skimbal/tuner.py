@@ -78,7 +78,8 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
     max_fpr : float, default=None
         The greatest share of negatives that are flagged.
     max_alert_rate : float, default=None
-        The greatest share of all rows that are flagged.
+        The greatest share of all rows that are flagged. Like `max_fpr`, it is a budget
+        that is spent in full, unless more alerts would worsen the objective.
     confidence : float, default=None
         The probability that all the limits hold on new data from the same source.
         Without it they hold on the held-out rows, and on new data about half the time.

@@ -77,6 +77,11 @@ class Limits:
     def __str__(self) -> str:
         return " and ".join(map(str, self.each))
 
+    @property
+    def has_budget(self) -> bool:
+        """Whether there is a ceiling on the alerts, or on the false ones."""
+        return not all(limit.is_floor for limit in self.each)
+
     def check(self, n_classes: int) -> None:
         """Check the user's options."""
         check_number("confidence", self.confidence, "[0.5, 1)", also=[None])

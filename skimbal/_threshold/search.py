@@ -73,10 +73,12 @@ def choose_point(
     best = smoothed_peak(curve, objectives)
     if not allowed[best]:
         best = int(np.where(allowed, objectives, -np.inf).argmax())
-    # A precision of 1 ties many rules: take the positives that cost no false alarm.
-    free = slice(best, curve.fp.searchsorted(curve.fp[best], side="right"))
-    as_good = allowed[free] & (objectives[free] == objectives[best])
-    return best + int(np.flatnonzero(as_good)[-1])
+    # Among rules that tie, flag more where that is free. A budget is there to be spent,
+    # since new positives will score below the last held-out one. Without a budget, take
+    # only the positives that cost no false alarm, as at a precision of 1.
+    ties = np.logical_and.accumulate(objectives[best:] == objectives[best])
+    is_free = limits.has_budget | (curve.fp[best:] == curve.fp[best])
+    return best + int(np.flatnonzero(ties & is_free & allowed[best:])[-1])
 
 
 def savings_threshold(rows: HeldOut, limits: Limits) -> float | None:

@@ -60,7 +60,8 @@ def tune_threshold(
     max_fpr : float, default=None
         The greatest share of negatives that are flagged.
     max_alert_rate : float, default=None
-        The greatest share of all rows that are flagged.
+        The greatest share of all rows that are flagged. Like `max_fpr`, it is a budget
+        that is spent in full, unless more alerts would worsen the objective.
     confidence : float, default=None
         The probability that the limits hold on new data.
     pos_label : label, default=None

@@ -4,7 +4,8 @@ import re
 
 import numpy as np
 import pytest
-from scipy.stats import norm
+from scipy.stats import binom, norm
+from sklearn.metrics import make_scorer, recall_score
 
 from skimbal import ThresholdTuner, tune_threshold
 
@@ -116,3 +117,54 @@ def test_positives_that_cost_no_false_alarm_are_taken(goal, found):
     scores = np.arange(1000)
     rule = tune_threshold(scores >= 900, scores, **goal)
     assert (np.sum(scores >= rule.threshold), rule.score) == (found, 1)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(
+    ("goal", "n_flagged"),
+    [
+        ({"max_alert_rate": 0.3}, 300),
+        ({"max_fpr": 0.2}, 100 + 180),
+        ({"max_fpr": 0.1, "max_alert_rate": 0.3}, 100 + 90),
+        ({"max_alert_rate": 0.3, "confidence": 0.9}, binom.ppf(0.1, 1000, 0.3) - 1),
+        ({"max_fpr": 0.2, "confidence": 0.9}, 100 + binom.ppf(0.1, 900, 0.2) - 1),
+        ({"max_alert_rate": 0.3, "scoring": "recall"}, 300),
+        ({"max_alert_rate": 0.3, "costs": {"fp": 0, "fn": 1}}, 300),
+        ({"max_alert_rate": 0.3, "min_precision": 0.5}, 200),
+        ({"max_alert_rate": 0.3, "scoring": "f1"}, 100),
+        ({"max_alert_rate": 0.3, "costs": {"fp": 1, "fn": 50}}, 100),
+        ({"max_alert_rate": 0.3, "min_recall": 0.5}, 100),
+        ({"min_precision": 0.5}, 100),
+    ],
+    ids=str,
+)
+def test_a_budget_is_spent_unless_the_goal_says_to_stop(goal, n_flagged, sign):
+    scores = np.arange(1000)
+    rule = tune_threshold(sign * (scores >= 900), scores, pos_label=sign, **goal)
+    assert np.sum(scores >= rule.threshold) == n_flagged
+
+
+@pytest.mark.parametrize("scoring", ["auto", make_scorer(recall_score)])
+def test_a_budget_is_spent_by_the_tuner_and_by_each_fold(spy, scoring):
+    X = np.random.default_rng(0).random((2000, 1))
+    tuner = ThresholdTuner(spy, scoring=scoring, max_alert_rate=0.3)
+    tuner.fit(X, X[:, 0] > 0.95)
+    assert tuner.predict(X).mean() == pytest.approx(0.3, abs=0.001)
+    assert tuner.fold_thresholds_ == pytest.approx([0.7] * 5, abs=0.06)
+    smaller = tuner.retune(max_alert_rate=0.2)
+    assert smaller.predict(X).mean() == pytest.approx(0.2, abs=0.001)
+    assert tuner.retune(X / 2, X[:, 0] > 0.95).predict(X / 2).mean() == 0.3
+
+
+@pytest.mark.parametrize("name", ["max_fpr", "max_alert_rate"])
+def test_a_spent_budget_holds_on_average_and_with_confidence(name):
+    rng, thresholds = np.random.default_rng(0), []
+    for _ in range(400):
+        y = rng.random(1000) < 0.02
+        scores, goal = rng.normal(4.0 * y), {name: LIMITS[name]}
+        rules = (tune_threshold(y, scores, confidence=c, **goal) for c in (None, 0.9))
+        thresholds.append([rule.threshold for rule in rules])
+    true = rates(0.02 * norm.sf(thresholds, 4), 0.98 * norm.sf(thresholds), 0.02)
+    plain, sure = true[name].T
+    assert plain.mean() == pytest.approx(LIMITS[name], abs=0.001)
+    assert 0.89 <= holds(name, sure).mean() <= 0.96
