@@ -1,12 +1,22 @@
 """Evaluating predictions: rates and mean costs, with 95% confidence intervals.
 
-The intervals allow for weights and for groups of related rows, through an effective
-sample size. A row that several folds held out counts once.
+The intervals allow for weights and for groups of related rows. A row that several folds
+held out counts once. Weights are taken as sampling weights, and the size of each class
+as random, so an interval is a little wide where the design fixed those sizes.
+
+References
+----------
+Fay and Feuer (1997), "Confidence intervals for directly standardized rates: a method
+based on the gamma distribution", for the limits of a weighted sum of rare events.
+
+Korn and Graubard (1998), "Confidence intervals for proportions with small expected
+number of positive counts estimated from survey data", for the design effect.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -18,7 +28,7 @@ from skimbal._threshold.limits import Limit
 from skimbal._threshold.scores import HeldOut
 from skimbal._utils.groups import Groups
 from skimbal._utils.labels import Labels
-from skimbal._utils.metrics import effective_sample_size
+from skimbal._utils.metrics import ratio
 
 _TAIL = 0.025
 
@@ -40,33 +50,71 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class Proportion:
-    """A weighted proportion, and its effective sample size."""
+class WeightedCount:
+    """The summed weight of some rows, which is taken to have a gamma distribution."""
 
-    part: float
-    whole: float
-    size: float
+    total: float = 0
+    variance: float = 0
+    unseen: float = 0  # the weight of one more such row, which the sample may lack
+
+    def __add__(self, other: Self) -> Self:
+        """Add the count of separate rows."""
+        return type(self)(
+            self.total + other.total,
+            self.variance + other.variance,
+            max(self.unseen, other.unseen),
+        )
+
+    def inflated(self, design_effect: float) -> Self:
+        """Return the same total, as if it came from fewer and heavier rows."""
+        return type(self)(
+            self.total, design_effect * self.variance, design_effect * self.unseen
+        )
+
+    def least_share(self, rest: Self) -> float:
+        """Return the lower limit of this count's share of its sum with another."""
+        if not self.total:
+            return 0
+        rest_total = rest.total + rest.unseen
+        scale = self.variance / self.total
+        rest_scale = (rest.variance + rest.unseen**2) / rest_total
+        share = beta.ppf(_TAIL, self.total / scale, rest_total / rest_scale)
+        return share * scale / (share * scale + (1 - share) * rest_scale)
+
+
+@dataclass(frozen=True)
+class Proportion:
+    """The share of hits among hits and misses.
+
+    Each has a variance of its own, since their weights may differ: in a case-control
+    sample, a false alert stands for many more rows than a true one.
+    """
+
+    hits: WeightedCount = WeightedCount()
+    misses: WeightedCount = WeightedCount()
 
     @classmethod
     def pooled(cls, proportions: Sequence[Self]) -> Self:
         """Pool the proportions of separate rows."""
-        totals = np.sum(
-            [(each.part, each.whole, each.size) for each in proportions], axis=0
+        return cls(
+            sum((each.hits for each in proportions), WeightedCount()),
+            sum((each.misses for each in proportions), WeightedCount()),
         )
-        return cls(*totals.tolist())
+
+    @property
+    def whole(self) -> float:
+        return self.hits.total + self.misses.total
 
     @property
     def value(self) -> float:
         """The proportion, or NaN if it is of no rows."""
-        return self.part / self.whole if self.whole else np.nan
+        return self.hits.total / self.whole if self.whole else np.nan
 
     @property
     def estimate(self) -> Estimate:
-        """The proportion with its Clopper-Pearson interval."""
-        hits, misses = self.value * self.size, (1 - self.value) * self.size
-        low = beta.ppf(_TAIL, hits, misses + 1) if hits > 0 else 0
-        high = beta.ppf(1 - _TAIL, hits + 1, misses) if misses > 0 else 1
-        return Estimate(self.value, low, high)
+        """The proportion and its interval: Clopper-Pearson's, if weights are equal."""
+        low = self.hits.least_share(self.misses)
+        return Estimate(self.value, low, 1 - self.misses.least_share(self.hits))
 
 
 class Verdict(StrEnum):
@@ -89,35 +137,6 @@ class Verdict(StrEnum):
 
 
 @dataclass(frozen=True)
-class _IncurredCosts:
-    """What each row cost, and the least and most that it might have with any label."""
-
-    paid: np.ndarray
-    least: np.ndarray
-    most: np.ndarray
-
-    @classmethod
-    def from_predictions(
-        cls, goal: Goal, held_out: HeldOut, predicted: np.ndarray
-    ) -> Self | None:
-        """Return the costs of some predictions, if the goal has costs."""
-        if goal.costs is None:
-            return None
-        codes = held_out.labels.codes
-        if (costs := held_out.costs) is not None:
-            is_flagged = predicted == goal.positive
-            either = [costs.incurred(label, is_flagged) for label in (False, True)]
-            paid = costs.incurred(codes == goal.positive, is_flagged)
-            return cls(paid, np.minimum(*either), np.maximum(*either))
-        matrix = cost_matrix(goal.costs, len(goal.classes), goal.positive)
-        least, most = matrix.min(axis=0), matrix.max(axis=0)
-        return cls(matrix[codes, predicted], least[predicted], most[predicted])
-
-    def __getitem__(self, rows: np.ndarray) -> Self:
-        return type(self)(self.paid[rows], self.least[rows], self.most[rows])
-
-
-@dataclass(frozen=True)
 class Outcomes:
     """Rows with their true and predicted classes."""
 
@@ -125,7 +144,7 @@ class Outcomes:
     predicted: np.ndarray
     rows: np.ndarray  # positions in X, which repeat if several folds held a row out
     groups: Groups
-    costs: _IncurredCosts | None
+    costs: np.ndarray | None  # of each row's prediction, if it were of each class
 
     @classmethod
     def from_predictions(
@@ -133,7 +152,7 @@ class Outcomes:
     ) -> Self:
         """Pair rows with the class codes that are predicted for them."""
         rows = np.arange(len(predicted)) if held_out.rows is None else held_out.rows
-        costs = _IncurredCosts.from_predictions(goal, held_out, predicted)
+        costs = _costs_by_class(goal, held_out, predicted)
         return cls(held_out.labels, predicted, rows, held_out.groups, costs)
 
     def __getitem__(self, part: np.ndarray) -> Self:
@@ -167,36 +186,82 @@ class Outcomes:
     def proportion(self, rate: str, code: int) -> Proportion:
         """Measure one of a `Curve`'s rates, for one class against the rest."""
         event, among = self.terms(rate, code)
-        weights = self._by_row(among)
-        if not weights.any():
-            return Proportion(0, 0, 0)
-        size = effective_sample_size(weights)
-        if self.groups.ids is not None:
-            totals, hits = self._by_group(among), self._by_group(event)
-            size = min(size, _clustered_size(totals, hits))
-        return Proportion(self._by_row(event).sum(), weights.sum(), size)
+        if not self.count(among):
+            return Proportion()
+        actual, flagged = self.labels.codes == code, self.predicted == code
+        # The rows of the same class, and of the same prediction, as a hit and a miss.
+        everyone = np.ones_like(actual)
+        hit_class, miss_class = {
+            "alert_rate": (everyone, everyone),
+            "precision": (actual, ~actual),
+        }.get(rate, (among, among))
+        miss_prediction = flagged if rate == "precision" else ~flagged
+        hits = self._weigh(event, among, self._peers(hit_class, flagged))
+        misses = self._weigh(
+            among & ~event, among, self._peers(miss_class, miss_prediction)
+        )
+        design_effect = self._design_effect(event, among)
+        return Proportion(hits.inflated(design_effect), misses.inflated(design_effect))
 
     def cost(self) -> Estimate | None:
         """Measure the mean cost of a row, if there are costs. A gain is negative."""
         if (costs := self.costs) is None:
             return None
-        losses = self._mean(costs.paid, costs.most)
-        gains = self._mean(-costs.paid, -costs.least)
-        return losses - gains
+        return self._mean(costs.clip(0)) - self._mean((-costs).clip(0))
 
-    def _mean(self, amounts: np.ndarray, potential: np.ndarray) -> Estimate:
-        """Estimate the mean of some amounts, taking the negative ones as zero."""
+    def _weigh(
+        self, marked: np.ndarray, among: np.ndarray, peers: np.ndarray
+    ) -> WeightedCount:
+        """Count the marked rows. One that was not seen would weigh as `peers` do."""
+        weights, repeats = self._by_row(marked), np.bincount(self.rows)[self.rows]
+        typical = _size_weighted_mean((repeats * self.labels.row_weights)[peers])
+        return WeightedCount(
+            weights.sum(), weights @ self._by_row(among), max(weights.max(), typical)
+        )
+
+    def _peers(self, of_class: np.ndarray, of_prediction: np.ndarray) -> np.ndarray:
+        """Mark the rows that were sampled at the same rate as those of some outcome."""
+        has_weight = self.labels.row_weights > 0
+        peers = has_weight
+        if self._is_sampled_by_class:
+            peers = has_weight & of_class
+        elif _weights_differ_by(self.predicted, self.labels.weights):
+            peers = has_weight & of_prediction  # as where every alert is reviewed
+        return peers if peers.any() else has_weight
+
+    def _design_effect(self, event: np.ndarray, among: np.ndarray) -> float:
+        """Return by how much the groups raise the variance of a proportion."""
+        if self.groups.ids is None:
+            return 1
+        hits, totals = self._by_group(event), self._by_group(among)
+        independent = _unit_variance(self._by_row(event), self._by_row(among))
+        variance = _unit_variance(hits, totals)  # at worst, a group is one heavy row
+        if np.count_nonzero(totals) > 1 and 0 < hits.sum() < totals.sum():
+            variance = min(variance, _variance_of_mean(totals, hits))
+        return max(variance / independent, 1)
+
+    def _mean(self, by_class: np.ndarray) -> Estimate:
+        """Estimate the mean of each row's amount under its own class."""
+        labels = self.labels
+        amounts = by_class[np.arange(len(labels)), labels.codes]
+        if self._is_sampled_by_class:  # under another label, a row has another weight
+            class_weights = ratio(labels.totals, labels.sizes)
+            own = class_weights[labels.codes, np.newaxis]
+            by_class = by_class * class_weights / np.where(own > 0, own, 1)
         # Where errors come several to a group, so would the ones that were not seen.
         is_error = self._by_row(amounts > 0) > 0
         group_of_row = np.zeros(len(is_error), np.intp)
         group_of_row[self.rows] = self._ids
-        errors = np.bincount(group_of_row[is_error])
-        errors_per_group = errors @ errors / errors.sum() if errors.any() else 1
+        errors_per_group = _size_weighted_mean(np.bincount(group_of_row[is_error]))
         return _mean_amount(
             self._by_group(True),
-            self._by_group(amounts.clip(0)),
-            errors_per_group * self._by_row(potential.clip(0)),
+            self._by_group(amounts),
+            max(errors_per_group, 1) * self._by_row(by_class.max(axis=1)),
         )
+
+    @cached_property
+    def _is_sampled_by_class(self) -> bool:
+        return _weights_differ_by(self.labels.codes, self.labels.weights)
 
     @property
     def _ids(self) -> np.ndarray:
@@ -209,16 +274,46 @@ class Outcomes:
         return np.bincount(self._ids, values * self.labels.row_weights)
 
 
-def _clustered_size(totals: np.ndarray, hits: np.ndarray) -> float:
-    """Return the effective sample size of a proportion, given its sums by group.
+def _costs_by_class(
+    goal: Goal, held_out: HeldOut, predicted: np.ndarray
+) -> np.ndarray | None:
+    """Return what each row's prediction would cost under each true class."""
+    if goal.costs is None:
+        return None
+    if (costs := held_out.costs) is None:
+        return cost_matrix(goal.costs, len(goal.classes), goal.positive).T[predicted]
+    is_flagged = predicted == goal.positive
+    return np.column_stack(
+        [costs.incurred(code == goal.positive, is_flagged) for code in (0, 1)]
+    )
 
-    This follows Korn and Graubard (1998). At the least, each group counts as one row.
+
+def _weights_differ_by(codes: np.ndarray, weights: np.ndarray | None) -> bool:
+    """Return whether two codes each have a median weight outside the other's range."""
+    if weights is None:
+        return False
+    codes, weights = codes[weights > 0], weights[weights > 0]
+    low, median, high = np.transpose(
+        [np.quantile(weights[codes == code], [0, 0.5, 1]) for code in np.unique(codes)]
+    )
+    is_outside = (median[:, np.newaxis] < low) | (median[:, np.newaxis] > high)
+    return bool((is_outside & is_outside.T).any())
+
+
+def _size_weighted_mean(sizes: np.ndarray) -> float:
+    return sizes @ sizes / sizes.sum() if sizes.any() else 0
+
+
+def _unit_variance(hits: np.ndarray, totals: np.ndarray) -> float:
+    """Return a proportion's variance, if each unit is wholly a hit or wholly a miss.
+
+    With no hits or no misses that is zero, so give it for a proportion of one half.
     """
-    share, n_groups = hits.sum() / totals.sum(), np.count_nonzero(totals)
-    if n_groups < 2 or not 0 < share < 1:
-        return effective_sample_size(totals)
-    size = share * (1 - share) / max(_variance_of_mean(totals, hits), 1e-30)
-    return max(size, effective_sample_size(totals))
+    share, weights = hits.sum() / totals.sum(), totals / totals.sum()
+    if not 0 < share < 1:
+        return weights @ weights / 4
+    squares = (1 - share) ** 2 * hits + share**2 * (totals - hits)
+    return weights @ squares / totals.sum()
 
 
 def _mean_amount(
@@ -235,8 +330,7 @@ def _mean_amount(
     """
     mean = amounts.sum() / totals.sum()
     variance = _variance_of_mean(totals, amounts)
-    typical = potential @ potential / potential.sum() if potential.any() else 0
-    unseen = max(amounts.max(), typical) / totals.sum()
+    unseen = max(amounts.max(), _size_weighted_mean(potential)) / totals.sum()
     low = _gamma_quantile(_TAIL, mean, variance)
     high = _gamma_quantile(1 - _TAIL, mean + unseen, variance + unseen**2)
     return Estimate(mean, low, high)

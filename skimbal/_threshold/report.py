@@ -17,7 +17,8 @@ from skimbal._threshold.limits import Limit
 from skimbal._threshold.model import TunedModel
 from skimbal._threshold.scores import HeldOut
 from skimbal._threshold.segments import Segments
-from skimbal._utils.groups import find_groups
+from skimbal._utils.arrays import take
+from skimbal._utils.groups import expand_counts, find_groups, hash_rows
 from skimbal._utils.labels import Labels
 
 # With fewer independent rows than this, a rate's interval is too wide to say anything.
@@ -72,6 +73,11 @@ def audit(
 ) -> str:
     """Say how the rule does on these rows."""
     segments = None if by is None else Segments.read(by, X, len(labels))
+    if _is_table_of_counts(X, labels) and (expanded := expand_counts(X, labels)):
+        X, groups = take(X, expanded.rows), take(groups, expanded.rows)
+        labels = expanded.labels
+        if segments is not None:
+            segments = replace(segments, codes=segments.codes[expanded.rows])
     goal, rows = model.goal, model.score_rows(X, labels)
     rows = replace(rows, groups=find_groups(X, labels, groups))
     predicted = model.tuning.rule.predict(rows.scores)
@@ -85,6 +91,14 @@ def audit(
     if segments is not None:
         lines += _describe_segments(goal, outcomes, segments)
     return "\n".join([*lines, *_describe_sample(outcomes), "Ranges are 95% intervals."])
+
+
+def _is_table_of_counts(X: Any, labels: Labels) -> bool:
+    """Return whether whole weights count rows: a sample would list some rows twice."""
+    if labels.counts is None:
+        return False
+    hashes = hash_rows(X)
+    return all(len(np.unique(hashes[rows])) == len(rows) for rows in labels.class_rows)
 
 
 # The rule and its overall results
