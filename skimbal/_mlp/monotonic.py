@@ -50,7 +50,8 @@ def check_constraints(
     if constrained and n_classes > 2:
         raise ValueError(
             f"monotonic_cst needs two classes, but y has {n_classes}. Leave the "
-            f"columns {constrained} free, or fit one class against the rest."
+            f"columns {constrained} free, or fit on y == label for the class that "
+            "matters."
         )
     return np.array(entries, np.int8) if constrained else None
 

@@ -97,7 +97,8 @@ class Limits:
         if self and n_classes > 2:
             raise ValueError(
                 f"{self} needs two classes, but y has {n_classes}. Use scoring or a "
-                "matrix of costs, or fit one class against the rest."
+                "matrix of costs or, to keep the limit, fit one tuner on y == label "
+                "for the class that matters, and use its alerts as they are."
             )
 
     def check_certifiable(self, n_positives: int, n_rows: int, aside: str = "") -> None:

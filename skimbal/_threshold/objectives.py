@@ -183,7 +183,7 @@ def make_objective(
         if n_classes > 2:
             raise ValueError(
                 f"Costs by row need two classes, but y has {n_classes}. Use a matrix "
-                "of costs, or fit one class against the rest."
+                "of costs, or fit one tuner on y == label for the class that matters."
             )
         cost_matrix(costs, n_classes, positive)
         return RowCostObjective()

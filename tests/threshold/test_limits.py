@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import binom, norm
 from sklearn.metrics import make_scorer, recall_score
 
-from skimbal import ThresholdTuner, tune_threshold
+from skimbal import FisherDiscriminant, ThresholdTuner, tune_threshold
 
 LIMITS = {
     "min_precision": 0.6,
@@ -168,3 +168,14 @@ def test_a_spent_budget_holds_on_average_and_with_confidence(name):
     plain, sure = true[name].T
     assert plain.mean() == pytest.approx(LIMITS[name], abs=0.001)
     assert 0.89 <= holds(name, sure).mean() <= 0.96
+
+
+def test_the_advice_for_a_limit_among_several_classes_keeps_it():
+    rng = np.random.default_rng(0)
+    y, y_new = rng.choice(3, (2, 10_000), p=[0.85, 0.1, 0.05])
+    X, X_new = rng.normal(np.eye(3)[[y, y_new]])
+    tuner = ThresholdTuner(FisherDiscriminant(), min_recall=0.95)
+    with pytest.raises(ValueError, match="fit one tuner on y == label"):
+        tuner.fit(X, y)
+    alerts = tuner.fit(X, y == 2).predict(X_new)
+    assert recall_score(y_new == 2, alerts) == pytest.approx(0.95, abs=0.03)
