@@ -39,6 +39,8 @@ hidden_layer_sizes : sequence of int, default=(32, 32)
         For each column, or by name: 1 if `decision_function` may only rise with it, -1
         if it may only fall, and 0 if it is free. So the signs speak of ``classes_[1]``.
         It holds at every value but a missing one, for numbers, dates and two classes.
+        If the rare class is ``classes_[0]`` and the data clearly oppose every sign,
+        `fit` and a first `partial_fit` raise, since the signs seem meant for it.
     early_stopping : "auto" or bool, default="auto"
         Whether to keep the epoch that does best on held-out rows, and calibrate on
         them. Each network holds out other rows, and keeps duplicates and groups

@@ -19,7 +19,7 @@ from skimbal._mlp.fit import FitResult, fit, fit_first_chunk, fit_next_chunk
 from skimbal._mlp.history import n_epochs
 from skimbal._mlp.importances import Importances, measure_importances
 from skimbal._mlp.model import Model
-from skimbal._mlp.monotonic import Constraints, check_constraints
+from skimbal._mlp.monotonic import Constraints, check_constraints, check_direction
 from skimbal._mlp.out_of_fold import holds_out_enough, score_out_of_fold
 from skimbal._mlp.predict import Predictor
 from skimbal._mlp.state import TrainingState
@@ -124,6 +124,7 @@ class BaseMLP(LogOddsClassifier[FittedMLP]):
         self, config: Config, data: TrainingData, validation_data: TrainingData | None
     ) -> FitResult:
         config = self._with_constraints(config, data)
+        check_direction(config.monotonic_cst, data)
         result = fit(config, data, validation_data, draw_seed(self.random_state))
         self._result = FittedMLP.from_result(result)
         return result
@@ -197,6 +198,7 @@ class BaseMLP(LogOddsClassifier[FittedMLP]):
         if known is None:
             data = TrainingData.from_table(self._read_first(config, X), labels)
             config = self._with_constraints(config, data)
+            check_direction(config.monotonic_cst, data)
             result = fit_first_chunk(config, data, draw_seed(self.random_state))
             self._result = FittedMLP.from_result(result)
             return self

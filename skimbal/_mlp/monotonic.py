@@ -14,16 +14,25 @@ from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.stats import rankdata
 
 from skimbal._columns.schema import Schema
 from skimbal._encoding.encoder import Encoder, IdentityEncoder
 from skimbal._encoding.one_hot import MissingIndicator
+from skimbal._encoding.training_data import TrainingData
 from skimbal._mlp.model import Ensemble
+from skimbal._utils.labels import Labels, default_positive
+from skimbal._utils.metrics import effective_sample_size
 from skimbal._utils.namespace import NUMPY, Array, Namespace
 
 Constraints: TypeAlias = Mapping[str, int] | ArrayLike | None
 
 UNIT_SIGNS = 1, -1, 1, 0  # repeated across each hidden layer
+
+# The data clearly oppose a constraint if the classes' mean ranks differ the other way
+# by this many standard deviations, which is a ROC AUC of about 0.43, and by this many
+# standard errors. With fewer independent rows in a class, no standard error is trusted.
+MIN_EFFECT_SIZE, MIN_Z_SCORE, MIN_CLASS_SIZE = 0.25, 3.3, 10
 
 
 def check_constraints(
@@ -77,6 +86,55 @@ def _by_position(option: object, schema: Schema) -> list[object]:
             f"{n_columns} columns of X; got {option!r}."
         )
     return entries.tolist()
+
+
+def check_direction(signs: np.ndarray | None, data: TrainingData) -> None:
+    """Refuse signs that were clearly meant for a rare first class.
+
+    They speak of ``classes_[1]``, as in scikit-learn, but users think of the rare
+    class, and labels such as "case" and "control" sort it first.
+    """
+    if signs is None or not _first_class_is_rare(data.real_labels):
+        return
+    columns = np.flatnonzero(signs).tolist()
+    if all(_falls_with_label(signs[j] * data.column(j), data) for j in columns):
+        rare, common = data.labels.classes.tolist()
+        names = list(data.table.schema.column_kinds())
+        flipped = {names[j]: -int(signs[j]) for j in columns}
+        raise ValueError(
+            f"monotonic_cst speaks of classes_[1], which is {common!r}, and the data "
+            f"clearly oppose every constraint. If you meant the rare class {rare!r}, "
+            f"flip the signs to {flipped}, or fit on y == {rare!r}. To impose them "
+            "against the data, do both."
+        )
+
+
+def _first_class_is_rare(labels: Labels) -> bool:
+    """Go by the rows or, if those show no rare class, by their weights."""
+    by_rows, by_weight = (n[1] / n.sum() for n in (labels.sizes, labels.totals))
+    return default_positive(by_weight if 1 / 3 <= by_rows <= 2 / 3 else by_rows) == 0
+
+
+def _falls_with_label(values: np.ndarray, data: TrainingData) -> bool:
+    """Return whether the second class's values clearly rank below the first's."""
+    labels, ids = data.real_labels, data.groups.ids
+    by_class = [rows[~np.isnan(values[rows])] for rows in labels.class_rows]
+    if min(map(len, by_class)) < MIN_CLASS_SIZE:
+        return False
+    ranks = rankdata(values[: len(labels)], nan_policy="omit")
+    means, variances, sizes = np.empty((3, 2))
+    for code, rows in enumerate(by_class):
+        weights = labels.row_weights[rows] / labels.row_weights[rows].max()
+        means[code] = np.average(ranks[rows], weights=weights)
+        variances[code] = np.average((ranks[rows] - means[code]) ** 2, weights=weights)
+        by_group = weights if ids is None else np.bincount(ids[rows], weights)
+        sizes[code] = effective_sample_size(by_group)
+    # The larger variance serves both, since a few tied rows can show almost none.
+    z_margin = MIN_Z_SCORE * np.sqrt(variances.max() * (1 / sizes).sum())
+    # A column of ties has no spread, and rounding alone must not tell its means apart.
+    effect_margin = MIN_EFFECT_SIZE * np.sqrt(max(variances.mean(), 1))
+    is_clear = means[0] - means[1] > max(z_margin, effect_margin)
+    return bool(is_clear and sizes.min() >= MIN_CLASS_SIZE)
 
 
 def feature_signs(encoder: Encoder, signs: np.ndarray | None) -> np.ndarray | None:

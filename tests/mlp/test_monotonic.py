@@ -145,3 +145,77 @@ def test_it_cannot_change_between_chunks(model, table):
     later = pickle.loads(pickle.dumps(model)).set_params(monotonic_cst=None)
     with pytest.raises(ValueError, match=r"monotonic_cst.* cannot change"):
         later.partial_fit(*table)
+
+
+class Trained(Exception):
+    """Stands in for the training that follows the checks."""
+
+
+class Untrainable(np.random.RandomState):
+    """A `random_state` that ends a fit as soon as it is drawn from."""
+
+    def randint(self, *args, **kwargs):
+        raise Trained
+
+
+def patients(n_cases=150, n_controls=1500, effect=1.0, seed=0):
+    """Cases are older and less fit than controls, and sort before them."""
+    is_case = np.arange(n_cases + n_controls) < n_cases
+    X = np.random.default_rng(seed).normal(effect * is_case[:, None] * [1, -1, 0])
+    X = pd.DataFrame(X, columns=["age", "fitness", "noise"])
+    return X, np.where(is_case, "case", "control")
+
+
+def is_refused(signs, X, y, method="fit", **params):
+    model = FocalMLPClassifier(monotonic_cst=signs, random_state=Untrainable())
+    with pytest.raises((Trained, ValueError), match=r"^$|clearly oppose") as error:
+        getattr(model, method)(X, y, **params)
+    return error.type is ValueError
+
+
+def test_signs_meant_for_a_rare_first_class_are_refused_with_a_remedy():
+    X, y = patients()
+    model = FocalMLPClassifier(monotonic_cst={"age": 1, "fitness": -1}, **SMALL)
+    remedy = r"flip the signs to \{'age': -1, 'fitness': 1\}, or fit on y == 'case'"
+    with pytest.raises(ValueError, match=remedy):
+        model.fit(X, y)
+    scores = model.fit(X, y == "case").decision_function(X)
+    assert roc_auc_score(y == "case", scores) > 0.8
+
+
+def test_they_are_refused_in_every_form_of_the_data():
+    X, y = patients()
+    gaps = X.mask(np.random.default_rng(0).random(X.shape) < 0.5)
+    assert is_refused({"age": 1}, gaps, y)
+    assert is_refused([1, 0, 0], sparse.csr_array(X.where(X > 1.5, 0)), y)
+    assert is_refused({"age": 1}, X, y, "partial_fit", classes=np.unique(y))
+    assert is_refused({"age": 1}, X, y, sample_weight=np.where(y == "case", 10, 1))
+    X, y = patients(300, 300)
+    assert is_refused({"age": 1}, X, y, sample_weight=np.where(y == "case", 1, 99))
+
+
+def test_other_signs_are_left_alone():
+    X, y = patients()
+    assert not is_refused({"age": -1}, X, y)
+    assert not is_refused({"age": 1, "fitness": 1}, X, y)
+    assert not is_refused({"age": 1, "noise": 1}, X, y)
+    assert not is_refused({"age": -1}, X, y == "case")
+    assert not is_refused({"age": 1}, *patients(300, 300))
+    assert not is_refused({"age": 1}, *patients(3000, 30_000, effect=0.15))
+    assert not is_refused({"age": 1}, *patients(5, 50, effect=3))
+    assert not is_refused({"age": 1}, X.assign(age=1.0), y)
+    assert not is_refused({"age": 1}, X.assign(age=X.age.mask(y == "case")), y)
+    only_young_cases = (y == "control") | (X.age < 0.5)
+    assert not is_refused({"age": 1}, X, y, sample_weight=only_young_cases)
+
+
+@pytest.mark.parametrize("form", ["plain", "binary", "weighted", "repeated"])
+def test_noise_raises_no_alarm(form):
+    for seed in range(50):
+        X, y = patients(15, 200, effect=0, seed=seed)
+        weights = np.exp(2 * X.noise) if form == "weighted" else None
+        if form == "binary":
+            X = X.assign(age=1.0 * (X.age > 2))
+        if form == "repeated":
+            X, y = X.loc[X.index.repeat(8)], y.repeat(8)
+        assert not is_refused({"age": 1}, X, y, sample_weight=weights)
