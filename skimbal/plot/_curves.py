@@ -10,7 +10,13 @@ from sklearn.base import BaseEstimator
 
 from skimbal._utils.arrays import Label
 from skimbal.plot._drawing import GUIDE_LINE, axes_or_new, styled, visible_points
-from skimbal.plot._scores import Curve, ScoredRows, held_out_curve, objective_values
+from skimbal.plot._scores import (
+    Curve,
+    ScoredRows,
+    best_of_search,
+    held_out_curve,
+    objective_values,
+)
 from skimbal.tuner import ThresholdTuner
 
 if TYPE_CHECKING:
@@ -57,8 +63,8 @@ class CurveDisplay(ABC):
         Parameters
         ----------
         estimator : classifier
-            A fitted classifier of two classes. A :class:`~skimbal.ThresholdTuner`
-            is drawn in the units of its threshold, which is marked.
+            A fitted classifier of two classes. A :class:`~skimbal.ThresholdTuner`, or a
+            search over one, is drawn in the units of its threshold, which is marked.
         X : array-like of shape (n_samples, n_features), default=None
             Rows to score, preferably test rows. A tuner needs none: it is then drawn
             from the held-out scores that it was tuned on.
@@ -80,6 +86,7 @@ class CurveDisplay(ABC):
         display
             The display, already drawn.
         """
+        estimator = best_of_search(estimator)
         if isinstance(estimator, ThresholdTuner) and X is None and y is None:
             curve = held_out_curve(estimator, sample_weight, pos_label, response_method)
             return cls._from_tuner(estimator, curve).plot(ax, **kwargs)

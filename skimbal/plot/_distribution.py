@@ -16,7 +16,7 @@ from skimbal.plot._drawing import (
     styled,
     threshold_label,
 )
-from skimbal.plot._scores import ScoredRows
+from skimbal.plot._scores import ScoredRows, best_of_search
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -139,8 +139,8 @@ class ScoreDistributionDisplay:
         Parameters
         ----------
         estimator : classifier
-            A fitted classifier of two classes. A :class:`~skimbal.ThresholdTuner`
-            is drawn in the units of its threshold, which is marked.
+            A fitted classifier of two classes. A :class:`~skimbal.ThresholdTuner`, or a
+            search over one, is drawn in the units of its threshold, which is marked.
         X : array-like of shape (n_samples, n_features)
             Rows to score, preferably test rows.
         y : array-like of shape (n_samples,)
@@ -164,7 +164,7 @@ class ScoreDistributionDisplay:
             The display, already drawn.
         """
         scored = ScoredRows.from_estimator(
-            estimator, X, y, sample_weight, pos_label, response_method
+            best_of_search(estimator), X, y, sample_weight, pos_label, response_method
         )
         return cls._from_scores(scored, bins).plot(ax, **kwargs)
 

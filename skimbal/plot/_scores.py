@@ -35,6 +35,7 @@ __all__ = [
     "GoalSummary",
     "Limit",
     "ScoredRows",
+    "best_of_search",
     "format_amount",
     "held_out_curve",
     "objective_values",
@@ -100,8 +101,8 @@ class ScoredRows:
         """Score rows with a classifier or, for a tuner, in the units of its rule."""
         if X is None or y is None:
             raise ValueError(
-                "Pass both X and y, preferably test rows. Only a ThresholdTuner, such "
-                "as a search's best_estimator_, can be drawn with neither."
+                "Pass both X and y, preferably test rows. Only a ThresholdTuner, or a "
+                "search over one, can be drawn with neither."
             )
         check_is_fitted(estimator)
         labels = Labels.read(y, sample_weight, estimator.classes_)
@@ -114,6 +115,11 @@ class ScoredRows:
         positive = _positive_of_two(labels, pos_label)
         scores = model_scores(estimator, X, method, positive)
         return cls(HeldOut.from_scores(labels, scores, positive), None)
+
+
+def best_of_search(estimator: BaseEstimator) -> BaseEstimator:
+    """Return a search's best estimator, whose threshold and units the search hides."""
+    return getattr(estimator, "best_estimator_", estimator)
 
 
 def held_out_curve(

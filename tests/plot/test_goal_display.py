@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 from sklearn import config_context
 from sklearn.metrics import f1_score, make_scorer
+from sklearn.model_selection import GridSearchCV
 
 from skimbal import FisherDiscriminant, ThresholdTuner
 from skimbal.plot import GainsDisplay, ScoreDistributionDisplay, ThresholdDisplay
@@ -104,3 +105,15 @@ def test_a_scorer_that_needs_metadata_is_left_out_on_new_rows():
         tuner.fit(X, y, stake=X.amount.to_numpy())
         assert ThresholdDisplay.from_estimator(tuner).objective_line_ is not None
         assert ThresholdDisplay.from_estimator(tuner, X, y).objective_line_ is None
+
+
+@pytest.mark.parametrize(
+    "kind", [ThresholdDisplay, GainsDisplay, ScoreDistributionDisplay]
+)
+def test_a_search_is_drawn_as_its_best_tuner(kind):
+    search = GridSearchCV(tuned(), {"costs": [MONEY]}, cv=2).fit(X, y)
+    drawn, best = (
+        kind.from_estimator(e, X, y) for e in (search, search.best_estimator_)
+    )
+    assert drawn.threshold == 0
+    assert drawn.ax_.get_xlim() == best.ax_.get_xlim()
