@@ -77,6 +77,11 @@ class Limits:
     def __str__(self) -> str:
         return " and ".join(map(str, self.each))
 
+    @property
+    def has_budget(self) -> bool:
+        """Whether there is a ceiling on the alerts, or on the false ones."""
+        return not all(limit.is_floor for limit in self.each)
+
     def check(self, n_classes: int) -> None:
         """Check the user's options."""
         check_number("confidence", self.confidence, "[0.5, 1)", also=[None])
@@ -92,7 +97,8 @@ class Limits:
         if self and n_classes > 2:
             raise ValueError(
                 f"{self} needs two classes, but y has {n_classes}. Use scoring or a "
-                "matrix of costs, or fit one class against the rest."
+                "matrix of costs or, to keep the limit, fit one tuner on y == label "
+                "for the class that matters, and use its alerts as they are."
             )
 
     def check_certifiable(self, n_positives: int, n_rows: int, aside: str = "") -> None:

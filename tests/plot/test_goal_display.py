@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 from sklearn import config_context
 from sklearn.metrics import f1_score, make_scorer
+from sklearn.model_selection import GridSearchCV
 
 from skimbal import FisherDiscriminant, ThresholdTuner
 from skimbal.plot import GainsDisplay, ScoreDistributionDisplay, ThresholdDisplay
@@ -15,7 +16,7 @@ rng = np.random.default_rng(0)
 y = (rng.random(2000) < 0.05).astype(int)
 MARGINS = rng.normal(2.5 * y)
 X = pd.DataFrame({"margin": MARGINS, "amount": rng.lognormal(4, 1.2, len(y))})
-MONEY = {"fp": 4, "fn": "amount"}
+MONEY = {"fp": 4, "tp": 3, "fn": "amount"}
 
 
 def tuned(**goal):
@@ -35,7 +36,7 @@ def test_the_cost_line_is_in_money_on_its_own_axis():
     line, savings = display.objective_line_, tuner.decision_function(X)
     for threshold, value in line.get_xydata()[1:-1:100]:
         flagged = savings >= threshold
-        assert_allclose(value, np.mean(4 * (flagged > y) + X.amount * (flagged < y)))
+        assert_allclose(value, np.where(flagged, 4 - y, X.amount * y).mean())
     display.figure_.canvas.draw()
     (right,) = display.ax_.child_axes
     height = line.get_transform().transform((0, 1.5))[1]
@@ -104,3 +105,15 @@ def test_a_scorer_that_needs_metadata_is_left_out_on_new_rows():
         tuner.fit(X, y, stake=X.amount.to_numpy())
         assert ThresholdDisplay.from_estimator(tuner).objective_line_ is not None
         assert ThresholdDisplay.from_estimator(tuner, X, y).objective_line_ is None
+
+
+@pytest.mark.parametrize(
+    "kind", [ThresholdDisplay, GainsDisplay, ScoreDistributionDisplay]
+)
+def test_a_search_is_drawn_as_its_best_tuner(kind):
+    search = GridSearchCV(tuned(), {"costs": [MONEY]}, cv=2).fit(X, y)
+    drawn, best = (
+        kind.from_estimator(e, X, y) for e in (search, search.best_estimator_)
+    )
+    assert drawn.threshold == 0
+    assert drawn.ax_.get_xlim() == best.ax_.get_xlim()
