@@ -13,6 +13,10 @@ from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from skimbal._groups.cells import Cells
+from skimbal._groups.duplicates import expand_counts
+from skimbal._groups.fingerprint import Fingerprint
+from skimbal._groups.related import find_related_rows
 from skimbal._threshold.cache import MemoryOption
 from skimbal._threshold.costs import CostColumns, Costs
 from skimbal._threshold.cross_validation import (
@@ -33,7 +37,6 @@ from skimbal._threshold.scores import Response, by_sorted_class
 from skimbal._threshold.tuning import tune
 from skimbal._utils.arrays import Label, Seed, take, take_metadata
 from skimbal._utils.base import Classifier
-from skimbal._utils.groups import expand_counts
 from skimbal._utils.labels import Labels, positive_class
 
 
@@ -262,7 +265,7 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         frozen = isinstance(self.estimator, FrozenEstimator)
         if frozen:
             check_is_fitted(self.estimator.estimator)
-            check_unsplit(self.cv, groups)
+            check_unsplit(self.cv)
         classes = self.estimator.classes_ if frozen else None
         labels = Labels.read(y, sample_weight, classes)
         check_consistent_length(X, labels.codes, groups)
@@ -287,7 +290,8 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         trainer = Trainer(
             self.estimator, X, labels, routed.estimator, response, self.memory
         )
-        scored = self._train_and_score(trainer, goal, groups)
+        cells = Cells.from_data(X)
+        scored = self._train_and_score(trainer, goal, cells, groups)
         response.check(scored.estimator, fitted=True)
         if (held_out := scored.held_out) is not None:
             amounts = amounts[held_out.rows]
@@ -295,7 +299,10 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
 
         # Search those scores for the rule that best meets the goal.
         tuning = tune(goal, objective, held_out)
-        self._result = TunedModel(scored.estimator, response, goal, tuning, amounts)
+        trained_on = None if frozen else Fingerprint.fit(cells, labels, scored.train)
+        self._result = TunedModel(
+            scored.estimator, response, goal, tuning, amounts, trained_on
+        )
         return self
 
     def _draws_splits(self, goal: Goal) -> bool:
@@ -308,7 +315,7 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         )
 
     def _train_and_score(
-        self, trainer: Trainer, goal: Goal, groups: ArrayLike | None
+        self, trainer: Trainer, goal: Goal, cells: Cells, groups: ArrayLike | None
     ) -> ScoredModel:
         """Get a fitted estimator and held-out scores, with the fewest fits."""
         X, labels = trainer.X, trainer.labels
@@ -316,10 +323,10 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         if isinstance(self.estimator, FrozenEstimator):
             if is_fixed:
                 return ScoredModel(self.estimator, None)
+            related = find_related_rows(cells, labels, groups).groups
+            check_held_out(goal, labels, related)
             held_out = trainer.response.score_rows(self.estimator, X, labels)
-            held_out = held_out.with_groups(X, None)
-            check_held_out(goal, labels, held_out.groups)
-            return ScoredModel(self.estimator, held_out)
+            return ScoredModel(self.estimator, replace(held_out, groups=related))
 
         may_fit_once = is_auto(self.cv) and goal.confidence is None
         if is_fixed:
@@ -330,7 +337,8 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         if may_fit_once and (scored := trainer.try_single_fit()):
             return scored
 
-        folds = draw_folds(self.cv, goal, X, labels, groups, self.random_state)
+        related = find_related_rows(cells, labels, groups).groups
+        folds = draw_folds(self.cv, goal, X, labels, groups, related, self.random_state)
         if len(folds.splits) == 1:
             return trainer.fit_split(folds)
         return trainer.fit_folds(folds, self.n_jobs, self.verbose)

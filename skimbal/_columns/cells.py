@@ -9,6 +9,7 @@ from decimal import Decimal
 from math import nan
 from numbers import Real
 from typing import SupportsFloat, TypeAlias, cast
+from zlib import crc32
 
 import numpy as np
 
@@ -106,3 +107,8 @@ def as_text(cell: object) -> str:
         in_utc = cell.astimezone(UTC).replace(tzinfo=None) if cell.tzinfo else cell
         return str(in_utc).removesuffix(" 00:00:00")
     return str(cell)
+
+
+def checksum(text: str) -> int:
+    """Hash a string. Unlike `hash`, this gives the same number in every process."""
+    return crc32(text.encode(errors="surrogatepass"))

@@ -261,6 +261,11 @@ def iter_columns(X: IntoDataFrame | Records, header: Header) -> Iterator[Column]
                 "without column names. Pass X in the form that it had in training."
             )
         return (_column_from_records(X, name) for name in header.names)
+    return frame_columns(X)
+
+
+def frame_columns(X: IntoDataFrame) -> Iterator[Column]:
+    """Yield the columns of a frame."""
     if is_pandas_dataframe(X):
         return (Column(name, series) for name, series in X.items())
     frame = nw.from_native(X, eager_only=True)

@@ -88,12 +88,8 @@ class NumberRole:
 def infer_number_role(values: np.ndarray) -> NumberRole:
     """Infer the role of a numeric column from its values, none of them missing."""
     low, high = values.min(), values.max()
-    earliest, latest = EPOCH_SECONDS
-    is_date = bool(earliest < low < high < latest)
-    is_fine_timestamp = any(
-        earliest * per_second < low < high < latest * per_second
-        for per_second in (1e3, 1e6, 1e9)
-    )
+    is_timestamp = bool(are_timestamps(low, high))
+    is_date = is_timestamp and bool(high < EPOCH_SECONDS[1])
     may_be_id = is_serial = False
     if len(values) >= MIN_ID_ROWS and low < high and (values == np.floor(values)).all():
         may_be_id = len(np.unique(values)) < MIN_SERIAL_UNIQUE_SHARE * len(values)
@@ -101,10 +97,17 @@ def infer_number_role(values: np.ndarray) -> NumberRole:
     skips_few = is_serial and bool(high - low < MAX_COUNTER_STEP * len(values))
     return NumberRole(
         is_date=is_date,
-        is_counter=is_fine_timestamp or skips_few,
+        is_counter=(is_timestamp and not is_date) or skips_few,
         is_serial=is_serial,
         may_be_id=may_be_id,
     )
+
+
+def are_timestamps(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Mark the ranges that lie among the seconds since 1970, or a finer unit's."""
+    earliest, latest = np.outer(EPOCH_SECONDS, [1, 1e3, 1e6, 1e9])
+    is_within = (earliest < low[..., None]) & (high[..., None] < latest)
+    return is_within.any(axis=-1) & (low < high)
 
 
 def constant_columns(X: Matrix) -> np.ndarray:

@@ -11,12 +11,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import nan
 from typing import Self
-from zlib import crc32
 
 import numpy as np
 
 from skimbal._columns.base import MIN_VARIED_VALUES, Kind
-from skimbal._columns.cells import as_text
+from skimbal._columns.cells import as_text, checksum
 from skimbal._columns.containers import Column
 from skimbal._persistence.codec import saved_as
 
@@ -63,7 +62,7 @@ class Text(Kind):
         return cls() if shares_words else None
 
     def transform(self, column: Column) -> np.ndarray:
-        hashes = [_hash(text) if text else nan for text in _unique_texts(column)]
+        hashes = [checksum(text) if text else nan for text in _unique_texts(column)]
         return column.unique.to_rows(hashes)
 
     def texts(self, column: Column) -> np.ndarray:
@@ -75,14 +74,10 @@ def _unique_texts(column: Column) -> list[str]:
     return [as_text(cell).strip() for cell in column.unique.values]
 
 
-def _hash(text: str) -> int:
-    return crc32(text.encode(errors="surrogatepass"))
-
-
 def _sample(texts: Sequence[str]) -> list[str]:
     """Draw some of the texts, the same ones in whatever order they come."""
     max_hash = 2**32 * SAMPLE_SIZE / len(texts)
-    return [text for text in texts if text and _hash(text) <= max_hash]
+    return [text for text in texts if text and checksum(text) <= max_hash]
 
 
 def _words(text: str) -> list[str]:

@@ -15,12 +15,13 @@ from tqdm.auto import tqdm
 from skimbal._compare.comparison import Comparison, tabulate
 from skimbal._compare.evaluation import Evaluator, FoldResult, TrainingRows
 from skimbal._compare.strategies import default_strategies
+from skimbal._groups.cells import Cells
+from skimbal._groups.related import find_related_rows
 from skimbal._threshold.costs import Costs
 from skimbal._threshold.goal import Goal
 from skimbal._threshold.objectives import Scoring
 from skimbal._threshold.scores import response_method_of
 from skimbal._utils.arrays import Label, Seed, draw_seed, take
-from skimbal._utils.groups import find_groups
 from skimbal._utils.labels import Labels, positive_class
 from skimbal._utils.splits import RowPairs, Split, Splitter, draw_splits
 from skimbal._utils.validation import check_choice
@@ -130,7 +131,7 @@ def compare(
         "confidence": confidence,
     }
     goal = Goal.from_options(options, labels.classes, positive)
-    row_groups = find_groups(X, labels, groups)
+    row_groups = find_related_rows(Cells.from_data(X), labels, groups).groups
     has_goal = scoring != "auto" or costs is not None or bool(goal.limits)
     evaluator = Evaluator.from_data(
         goal if has_goal else None, X, labels, positive, row_groups

@@ -16,8 +16,9 @@ from sklearn.utils.class_weight import compute_sample_weight
 from skimbal._columns.schema import Table
 from skimbal._encoding.fit import MAX_ONE_HOT, fit_encoder
 from skimbal._encoding.training_data import TrainingData
+from skimbal._groups.cells import Cells
+from skimbal._groups.related import find_related_rows
 from skimbal._utils.arrays import Matrix
-from skimbal._utils.groups import find_groups
 from skimbal._utils.labels import Labels
 from skimbal._utils.splits import hold_out
 from skimbal.discriminant import FisherDiscriminant
@@ -60,7 +61,7 @@ class AfterSmote(ClassifierMixin, BaseEstimator):
         from imblearn.over_sampling import SMOTE  # late, to keep `import skimbal` quick
 
         labels, rng = Labels.read(y), np.random.default_rng(self.random_state)
-        row_groups = find_groups(X, labels, groups)
+        row_groups = find_related_rows(Cells.from_data(X), labels, groups).groups
         held = hold_out(labels, row_groups, VALIDATION_FRACTION, 1, rng, 5)[:, 0]
         network, validation = clone(self.network), {}
         if np.count_nonzero(labels[held].sizes) < 2:

@@ -2,23 +2,18 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from skimbal._columns.schema import Table
+from skimbal._groups.cells import Cells
+from skimbal._groups.related import find_related_rows
 from skimbal._persistence.codec import saved_as
 from skimbal._utils.arrays import dense_columns
-from skimbal._utils.groups import (
-    UNGROUPED,
-    Groups,
-    check_groups,
-    factorize,
-    find_duplicates,
-    hash_rows,
-    merge_groups,
-)
+from skimbal._utils.groups import UNGROUPED, Groups
+from skimbal._utils.hashing import factorize, hash_rows
 from skimbal._utils.labels import Labels
 from skimbal._utils.oversampling import find_parents
 
@@ -41,7 +36,7 @@ class TrainingData:
 
     table: Table
     labels: Labels
-    groups: Groups = UNGROUPED  # of the real rows: the user's, joined by duplicates
+    groups: Groups = UNGROUPED  # of the real rows
     duplicates: Groups = UNGROUPED  # of the real rows
     parents: np.ndarray | None = None  # the two real rows behind each synthetic one
     time_folds: TimeFolds | None = None
@@ -50,20 +45,19 @@ class TrainingData:
     def from_table(
         cls, table: Table, labels: Labels, groups: ArrayLike | None = None
     ) -> Self:
-        """Find the duplicates and the synthetic rows, and check the user's groups."""
+        """Find the synthetic rows, and which of the real ones are related."""
         # An oversampler in a pipeline appends rows, but does not extend `groups`.
         n_grouped = len(labels) if groups is None else len(np.atleast_1d(groups))
         parents = find_parents(table.values, labels, n_grouped)
-        values, real = table.values, labels
+        cells, real = Cells.from_table(table), labels
         if parents is not None:
-            values, real = values[: -len(parents)], labels[: -len(parents)]
-
-        given = None
+            n_real = len(labels) - len(parents)
+            cells, real = Cells.from_table(table[:n_real]), labels[:n_real]
         if groups is not None:
-            given = check_groups(groups, n_grouped)
-            given = given[: len(real)] if given.any() else None  # one cannot be split
-        duplicates = find_duplicates(values, real)
-        return cls(table, labels, merge_groups(duplicates, given), duplicates, parents)
+            ids = cast(np.ndarray, Groups.read(groups, n_grouped).ids)
+            groups = ids[: len(real)] if ids.any() else None  # one cannot be split
+        related = find_related_rows(cells, real, groups)
+        return cls(table, labels, related.groups, related.duplicates, parents)
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -12,6 +12,7 @@ from skimbal._columns.containers import FrameOrMatrix, as_frame_or_matrix, copy_
 from skimbal._columns.inference import ColumnSelection
 from skimbal._columns.schema import Table
 from skimbal._encoding.training_data import TrainingData
+from skimbal._groups.duplicates import expand_counts
 from skimbal._mlp.config import Config
 from skimbal._mlp.early_stopping import Validation
 from skimbal._mlp.explain import Explainer, weight_norms
@@ -28,7 +29,6 @@ from skimbal._utils.arrays import Seed, draw_seed, take
 from skimbal._utils.backend import start_tensorflow
 from skimbal._utils.base import LogOddsClassifier
 from skimbal._utils.explanation import Explanation, as_shares
-from skimbal._utils.groups import expand_counts
 from skimbal._utils.labels import Labels, check_classes
 from skimbal._utils.out_of_fold import OutOfFold
 

@@ -191,7 +191,8 @@ def _tuned_model(old: State) -> State:
         fp, fn = (np.full(shape, amounts.get(cost, cost), np.float64) for cost in given)
         costs = tagged("RowCosts", fp=fp, fn=fn)
         tuning = tuning | {"unlabelled": tuning["unlabelled"] | {"costs": costs}}
-    return tagged("TunedModel", **old | {"columns": columns, "tuning": tuning})
+    changed = {"columns": columns, "tuning": tuning}
+    return tagged("TunedModel", **old | changed, trained_on=None)
 
 
 UPGRADES: dict[str, Callable[[State], object]] = {

@@ -30,7 +30,7 @@ from skimbal._threshold.goal import (
 from skimbal._threshold.scores import HeldOut, Response, find_saturation
 from skimbal._utils.arrays import Metadata, Seed, take, take_metadata
 from skimbal._utils.base import LogOddsClassifier
-from skimbal._utils.groups import Groups, find_groups
+from skimbal._utils.groups import Groups
 from skimbal._utils.labels import Labels
 from skimbal._utils.out_of_fold import (
     MAX_REFERENCE_ROWS,
@@ -67,10 +67,10 @@ def draw_folds(
     X: Any,
     labels: Labels,
     user_groups: ArrayLike | None,
+    groups: Groups,
     random_state: Seed,
 ) -> Folds:
     """Draw the splits, and require that they can support the goal."""
-    groups = find_groups(X, labels, user_groups)
     fewest = groups.per_class(labels).min()
     plan = _default_cv(cv, goal, fewest) if cv is None or isinstance(cv, str) else cv
     if isinstance(plan, Real):
@@ -99,12 +99,11 @@ def is_drawn_here(cv: CV) -> bool:
     return cv is None or isinstance(cv, str | Real)
 
 
-def check_unsplit(cv: CV, groups: ArrayLike | None) -> None:
-    """Refuse the options of a split when a frozen estimator leaves nothing to split."""
-    if not is_auto(cv) or groups is not None:
-        given = f"cv={cv!r}" if groups is None else "groups"
+def check_unsplit(cv: CV) -> None:
+    """Refuse a `cv` when a frozen estimator leaves nothing to split."""
+    if not is_auto(cv):
         raise ValueError(
-            f"A frozen estimator is tuned on all the given rows, so {given} would be "
+            f"A frozen estimator is tuned on all the given rows, so cv={cv!r} would be "
             "ignored. Leave it out, and pass rows that the model did not train on."
         )
 
@@ -134,6 +133,7 @@ class ScoredModel:
 
     estimator: BaseEstimator
     held_out: HeldOut | None
+    train: np.ndarray | None = None  # the rows that it trained on, unless all of them
 
 
 @dataclass(frozen=True)
@@ -196,7 +196,7 @@ class Trainer:
             groups=folds.groups[split.test],
             leaks=folds.leaks,
         )
-        return ScoredModel(model, held_out)
+        return ScoredModel(model, held_out, split.train)
 
     def fit_folds(self, folds: Folds, n_jobs: int | None, verbose: int) -> ScoredModel:
         """Cross-validate, train on all the rows, and pool the folds' scores."""

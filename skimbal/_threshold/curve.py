@@ -105,6 +105,19 @@ class Curve:
         return int(np.count_nonzero(self.threshold[1:] >= threshold))
 
 
+def rate_terms(
+    rate: str, is_positive: np.ndarray, is_flagged: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Mark the rows in the numerator of one of the rates, and in its denominator."""
+    among = {
+        "alert_rate": np.ones_like(is_positive),
+        "recall": is_positive,
+        "precision": is_flagged,
+        "fpr": ~is_positive,
+    }[rate]
+    return among & (is_positive if rate == "precision" else is_flagged), among
+
+
 def spread(n_points: int, at_most: int) -> np.ndarray:
     """Pick log-spaced points of a curve, including the first and the last."""
     return np.unique(np.geomspace(1, n_points, at_most).round().astype(int)) - 1

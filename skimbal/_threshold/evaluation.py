@@ -8,9 +8,6 @@ References
 ----------
 Fay and Feuer (1997), "Confidence intervals for directly standardized rates: a method
 based on the gamma distribution", for the limits of a weighted sum of rare events.
-
-Korn and Graubard (1998), "Confidence intervals for proportions with small expected
-number of positive counts estimated from survey data", for the design effect.
 """
 
 from collections.abc import Sequence
@@ -20,9 +17,11 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.stats import beta, gamma, norm, t
+from scipy.stats import beta, gamma
 
 from skimbal._threshold.costs import cost_matrix
+from skimbal._threshold.curve import rate_terms
+from skimbal._threshold.design_effect import Sums, design_effect, variance_of_mean
 from skimbal._threshold.goal import Goal
 from skimbal._threshold.limits import Limit
 from skimbal._threshold.scores import HeldOut
@@ -65,11 +64,9 @@ class WeightedCount:
             max(self.unseen, other.unseen),
         )
 
-    def inflated(self, design_effect: float) -> Self:
+    def inflated(self, factor: float) -> Self:
         """Return the same total, as if it came from fewer and heavier rows."""
-        return type(self)(
-            self.total, design_effect * self.variance, design_effect * self.unseen
-        )
+        return type(self)(self.total, factor * self.variance, factor * self.unseen)
 
     def least_share(self, rest: Self) -> float:
         """Return the lower limit of this count's share of its sum with another."""
@@ -174,14 +171,7 @@ class Outcomes:
 
     def terms(self, rate: str, code: int) -> tuple[np.ndarray, np.ndarray]:
         """Mark the rows in a rate's numerator, and those in its denominator."""
-        actual, flagged = self.labels.codes == code, self.predicted == code
-        among = {
-            "alert_rate": np.ones_like(actual),
-            "recall": actual,
-            "precision": flagged,
-            "fpr": ~actual,
-        }[rate]
-        return among & (actual if rate == "precision" else flagged), among
+        return rate_terms(rate, self.labels.codes == code, self.predicted == code)
 
     def proportion(self, rate: str, code: int) -> Proportion:
         """Measure one of a `Curve`'s rates, for one class against the rest."""
@@ -200,8 +190,8 @@ class Outcomes:
         misses = self._weigh(
             among & ~event, among, self._peers(miss_class, miss_prediction)
         )
-        design_effect = self._design_effect(event, among)
-        return Proportion(hits.inflated(design_effect), misses.inflated(design_effect))
+        factor = self._design_effect(event, among)
+        return Proportion(hits.inflated(factor), misses.inflated(factor))
 
     def cost(self) -> Estimate | None:
         """Measure the mean cost of a row, if there are costs. A gain is negative."""
@@ -233,12 +223,10 @@ class Outcomes:
         """Return by how much the groups raise the variance of a proportion."""
         if self.groups.ids is None:
             return 1
-        hits, totals = self._by_group(event), self._by_group(among)
-        independent = _unit_variance(self._by_row(event), self._by_row(among))
-        variance = _unit_variance(hits, totals)  # at worst, a group is one heavy row
-        if np.count_nonzero(totals) > 1 and 0 < hits.sum() < totals.sum():
-            variance = min(variance, _variance_of_mean(totals, hits))
-        return max(variance / independent, 1)
+        return design_effect(
+            Sums(self._by_row(event), self._by_row(among)),
+            Sums(self._by_group(event), self._by_group(among)),
+        )
 
     def _mean(self, by_class: np.ndarray) -> Estimate:
         """Estimate the mean of each row's amount under its own class."""
@@ -304,18 +292,6 @@ def _size_weighted_mean(sizes: np.ndarray) -> float:
     return sizes @ sizes / sizes.sum() if sizes.any() else 0
 
 
-def _unit_variance(hits: np.ndarray, totals: np.ndarray) -> float:
-    """Return a proportion's variance, if each unit is wholly a hit or wholly a miss.
-
-    With no hits or no misses that is zero, so give it for a proportion of one half.
-    """
-    share, weights = hits.sum() / totals.sum(), totals / totals.sum()
-    if not 0 < share < 1:
-        return weights @ weights / 4
-    squares = (1 - share) ** 2 * hits + share**2 * (totals - hits)
-    return weights @ squares / totals.sum()
-
-
 def _mean_amount(
     totals: np.ndarray, amounts: np.ndarray, potential: np.ndarray
 ) -> Estimate:
@@ -329,21 +305,11 @@ def _mean_amount(
     that was seen, or as the size-weighted mean of the potential amounts.
     """
     mean = amounts.sum() / totals.sum()
-    variance = _variance_of_mean(totals, amounts)
+    variance = variance_of_mean(Sums(amounts, totals))
     unseen = max(amounts.max(), _size_weighted_mean(potential)) / totals.sum()
     low = _gamma_quantile(_TAIL, mean, variance)
     high = _gamma_quantile(1 - _TAIL, mean + unseen, variance + unseen**2)
     return Estimate(mean, low, high)
-
-
-def _variance_of_mean(totals: np.ndarray, sums: np.ndarray) -> float:
-    """Return the variance of a ratio of sums over groups, widened if they are few."""
-    mean, n_groups = sums.sum() / totals.sum(), np.count_nonzero(totals)
-    if n_groups < 2:
-        return mean**2
-    residuals = (sums - mean * totals) / totals.sum()
-    for_few_groups = (t.ppf(_TAIL, n_groups - 1) / norm.ppf(_TAIL)) ** 2
-    return residuals @ residuals * n_groups / (n_groups - 1) * for_few_groups
 
 
 def _gamma_quantile(level: float, mean: float, variance: float) -> float:

@@ -190,13 +190,13 @@ def check_held_out(goal: Goal, labels: Labels, groups: Groups) -> None:
     check_class_sizes(labels, "held-out")
     if goal.confidence is None:
         return
-    check_independent(goal, labels, groups)
-    aside = ""
+    check_unweighted(goal, labels)
+    aside = "" if groups.are_duplicates else ", counting each group once"
     if goal.cost_columns:
         is_tested = ~calibration_mask(labels, groups)
         check_class_sizes(labels[~is_tested], "calibrating")
         labels, groups = labels[is_tested], groups[is_tested]
-        aside = ", beside the third that calibrates costs by row"
+        aside += ", beside the third that calibrates costs by row"
     distinct = groups.per_class(labels)
     n_positives = int(distinct[goal.positive])
     goal.limits.check_certifiable(n_positives, distinct.sum(), aside)
@@ -215,13 +215,12 @@ def check_reusable(goal: Goal, held_out: HeldOut) -> None:
     check_held_out(goal, held_out.labels, held_out.groups)
 
 
-def check_independent(goal: Goal, labels: Labels, groups: Groups) -> None:
-    """Require independent rows of equal weight, as the binomial tests assume."""
-    if labels.weights is not None or groups.given:
+def check_unweighted(goal: Goal, labels: Labels) -> None:
+    """Require rows of equal weight, as the binomial tests assume."""
+    if labels.weights is not None:
         raise ValueError(
-            f"confidence={goal.confidence} holds only for independent rows of "
-            "equal weight. Drop confidence, or drop sample_weight and groups and "
-            "hold out one row a group."
+            f"confidence={goal.confidence} holds only for rows of equal weight. Drop "
+            "confidence or sample_weight."
         )
 
 

@@ -2,7 +2,8 @@
 
 By default a threshold meets a limit if its rate on the held-out rows does. With
 `confidence` it must pass an exact binomial test, which *certifies* that the limit holds
-on new rows. The `risk` of such a test is its significance level.
+on new rows. The `risk` of such a test is its significance level. Where rows come in
+groups, the counts are first divided by the design effect, and the test is approximate.
 
 References
 ----------
@@ -14,12 +15,14 @@ thresholds in a fixed sequence from several starts.
 """
 
 import math
+from bisect import bisect_right
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.stats import binom
+from scipy.special import betaincc
 
-from skimbal._threshold.curve import Curve
+from skimbal._threshold.curve import Curve, rate_terms
+from skimbal._threshold.design_effect import Sums, design_effect
 from skimbal._threshold.scores import HeldOut
 from skimbal._utils.validation import check_number
 
@@ -54,14 +57,50 @@ class Limit:
         rates = getattr(curve, self.rate)
         return rates >= self.value if self.is_floor else rates <= self.value
 
-    def certified(self, curve: Curve, risk: float) -> np.ndarray:
-        """Mark the thresholds that meet it on new rows, at significance `risk`."""
+    def certified(self, held_out: HeldOut, risk: float) -> np.ndarray:
+        """Mark the thresholds that meet it on new rows, at significance `risk`.
+
+        Duplicates may come less often among new rows, so it must hold without them too.
+        """
+        curve, groups = held_out.curve, held_out.groups
+        if groups.ids is None:
+            return self._test(curve, risk)
+        factor = self._design_effect(held_out, groups.ids)
+        effective = Curve(curve.threshold, curve.tp / factor, curve.fp / factor)
+        certified = self._test(effective, risk)
+        if groups.are_duplicates:
+            certified &= self._test(held_out.distinct_curve, risk)
+        return certified
+
+    def _test(self, curve: Curve, risk: float) -> np.ndarray:
+        """Do the same for the counts of independent rows."""
         if self.name == "min_precision":
             return _certify_precision(curve.tp, curve.fp, self.value, risk)
         if self.name == "min_recall":
-            return curve.fn <= _most_errors(curve.n_positives, 1 - self.value, risk)
+            return _certify_errors(curve.fn[::-1], 1 - self.value, risk)[::-1]
         errors = curve.fp if self.name == "max_fpr" else curve.alerts
-        return errors <= _most_errors(errors[-1], self.value, risk)
+        return _certify_errors(errors, self.value, risk)
+
+    def _design_effect(self, held_out: HeldOut, ids: np.ndarray) -> float:
+        """Measure it where the limit is just met, which is the hypothesis to reject.
+
+        A stricter threshold may leave too few errors to show that they come in groups.
+        """
+        curve = held_out.curve
+        points = np.flatnonzero(self.met(curve))
+        if not len(points):
+            return 1
+        threshold = curve.threshold[points[0 if self.name == "min_recall" else -1]]
+        is_positive = held_out.labels.codes == held_out.positive
+        hits, among = rate_terms(self.rate, is_positive, held_out.scores >= threshold)
+        by_group = Sums(np.bincount(ids, hits), np.bincount(ids, among))
+        factor = design_effect(Sums(1.0 * hits, 1.0 * among), by_group)
+        # Where sizes are skewed, a sample usually lacks the largest groups. So allow
+        # one standard error more for their mean square, on which the factor rests.
+        squares = by_group.whole[by_group.whole > 0] ** 2
+        return 1 + (factor - 1) * (
+            1 + squares.std() / squares.mean() / len(squares) ** 0.5
+        )
 
 
 @dataclass(frozen=True)
@@ -102,7 +141,7 @@ class Limits:
             )
 
     def check_certifiable(self, n_positives: int, n_rows: int, aside: str = "") -> None:
-        """Require enough distinct rows for a perfect rule to pass the tests."""
+        """Require enough independent rows for a perfect rule to pass the tests."""
         sample_sizes = {
             "min_precision": (n_positives, "positives"),
             "min_recall": (n_positives, "positives"),
@@ -122,11 +161,7 @@ class Limits:
                 )
 
     def allowed(self, held_out: HeldOut) -> np.ndarray:
-        """Mark the thresholds that meet every limit. Flagging nothing meets none.
-
-        Duplicates are not independent, so a guarantee is tested on the distinct rows.
-        It must also hold with the duplicates, since their rates may differ.
-        """
+        """Mark the thresholds that meet every limit. Flagging nothing meets none."""
         curve = held_out.curve
         allowed = np.ones(len(curve), dtype=bool)
         allowed[0] = not self
@@ -134,9 +169,7 @@ class Limits:
             if self.confidence is None:
                 allowed &= limit.met(curve)
             else:
-                allowed &= limit.certified(curve, self._risk)
-                if held_out.groups.ids is not None:
-                    allowed &= limit.certified(held_out.distinct_curve, self._risk)
+                allowed &= limit.certified(held_out, self._risk)
         return allowed
 
     def explain_unmet(self, held_out: HeldOut) -> str:
@@ -181,14 +214,21 @@ def _rows_needed(error_rate: float, risk: float) -> int:
     return math.ceil(math.log(risk) / math.log1p(-error_rate))
 
 
-def _most_errors(n_rows: float, error_rate: float, risk: float) -> int:
-    """Return the most errors in `n_rows` that still show the true rate is lower.
+def _p_value(errors: np.ndarray, n_rows: np.ndarray, error_rate: float) -> np.ndarray:
+    """Return the binomial chance of so few errors. The counts need not be whole."""
+    return betaincc(errors + 1, np.maximum(n_rows - errors, 1e-300), error_rate)
 
-    Errors grow steadily along the curve, so the rule that stops at this count is an
-    order statistic, and its true rate is too high with probability at most `risk`.
+
+def _certify_errors(errors: np.ndarray, error_rate: float, risk: float) -> np.ndarray:
+    """Mark the counts that show the true rate is lower. They rise to that of all rows.
+
+    The rule that stops at the last of those is an order statistic, so its true rate is
+    too high with probability at most `risk`.
     """
-    count = int(binom.ppf(risk, n_rows, error_rate))
-    return count if binom.cdf(count, n_rows, error_rate) <= risk else count - 1
+    n_passed = bisect_right(
+        errors, risk, key=lambda count: float(_p_value(count, errors[-1], error_rate))
+    )
+    return np.arange(len(errors)) < n_passed
 
 
 def _certify_precision(
@@ -204,7 +244,7 @@ def _certify_precision(
     alerts = tp + fp
     p_values = np.ones(len(tp))
     is_above = tp > limit * alerts
-    p_values[is_above] = binom.sf(tp[is_above] - 1, alerts[is_above], limit)
+    p_values[is_above] = _p_value(fp[is_above], alerts[is_above], 1 - limit)
 
     n_starts = 1 + int(math.log2(max(tp[-1] / _rows_needed(1 - limit, risk), 1)))
     starts = alerts.searchsorted(tp[-1] / 2.0 ** np.arange(n_starts)[::-1])

@@ -12,6 +12,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_consistent_length
 
+from skimbal._groups.cells import Cells
+from skimbal._groups.fingerprint import Fingerprint
+from skimbal._groups.related import find_related_rows
 from skimbal._persistence.codec import saved_as
 from skimbal._threshold.costs import CostColumns, RowCosts
 from skimbal._threshold.goal import (
@@ -37,6 +40,7 @@ class TunedModel:
     goal: Goal
     tuning: Tuning
     columns: CostColumns  # with the amounts of the rows that last tuned the rule
+    trained_on: Fingerprint | None  # None if the training rows are not known
 
     @property
     def classes(self) -> np.ndarray:
@@ -57,6 +61,12 @@ class TunedModel:
         costs = self._costs(X)
         rows = HeldOut.from_scores(labels, self._scores(X, costs), self.goal.positive)
         return replace(rows, costs=costs)
+
+    def reused_share(self, cells: Cells, labels: Labels) -> float:
+        """Return the share of some rows that the estimator is known to have seen."""
+        if self.trained_on is None:
+            return 0
+        return self.trained_on.reused_share(cells, labels)
 
     def retune(self, goal: Goal, objective: Objective) -> Self:
         """Tune for another goal, on the rows that last tuned the rule."""
@@ -86,7 +96,15 @@ class TunedModel:
         check_consistent_length(X, labels.codes)
         columns = self.columns.read(X, goal.cost_columns)
         rows = self.response.score_rows(self.estimator, X, labels)
-        return self._tuned(goal, objective, rows.with_groups(X, groups), columns)
+        cells = Cells.from_data(X)
+        if share := self.reused_share(cells, labels):
+            raise ValueError(
+                f"The estimator trained on {share:.0%} of these rows, so a rule that "
+                "was tuned on them would not hold on new ones. Pass rows that it has "
+                "not seen, or leave X and y out to tune on the held-out scores."
+            )
+        rows = replace(rows, groups=find_related_rows(cells, labels, groups).groups)
+        return self._tuned(goal, objective, rows, columns)
 
     def retune_on_unlabelled(
         self, goal: Goal, X: Any, weights: ArrayLike | None, groups: ArrayLike | None
@@ -103,7 +121,8 @@ class TunedModel:
         labelled = self.tuning.held_out
         had_margins = labelled is not None and labelled.margins is not None
         rows = self.response.add_margins(rows, self.estimator, X, always=had_margins)
-        return self._tuned_for_budget(goal, rows.with_groups(X, groups), columns)
+        related = find_related_rows(Cells.from_data(X), labels, groups).groups
+        return self._tuned_for_budget(goal, replace(rows, groups=related), columns)
 
     def _tuned(
         self,

@@ -11,6 +11,9 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+from skimbal._groups.cells import Cells
+from skimbal._groups.duplicates import expand_counts
+from skimbal._groups.related import find_related_rows
 from skimbal._threshold.evaluation import Estimate, Outcomes, Proportion, Verdict
 from skimbal._threshold.goal import Goal
 from skimbal._threshold.limits import Limit
@@ -18,7 +21,6 @@ from skimbal._threshold.model import TunedModel
 from skimbal._threshold.scores import HeldOut
 from skimbal._threshold.segments import Segments
 from skimbal._utils.arrays import take
-from skimbal._utils.groups import expand_counts, find_groups, hash_rows
 from skimbal._utils.labels import Labels
 
 # With fewer independent rows than this, a rate's interval is too wide to say anything.
@@ -79,10 +81,17 @@ def audit(
         if segments is not None:
             segments = replace(segments, codes=segments.codes[expanded.rows])
     goal, rows = model.goal, model.score_rows(X, labels)
-    rows = replace(rows, groups=find_groups(X, labels, groups))
+    cells = Cells.from_data(X)
+    rows = replace(rows, groups=find_related_rows(cells, labels, groups).groups)
     predicted = model.tuning.rule.predict(rows.scores)
     outcomes = Outcomes.from_predictions(goal, rows, predicted)
-    lines = _describe_rule(model) + _describe_results(goal, rows, outcomes, "new")
+    lines = _describe_rule(model)
+    if reused := model.reused_share(cells, labels):
+        lines.append(
+            f"The model trained on {reused:.0%} of these rows, so the results below "
+            "flatter it."
+        )
+    lines += _describe_results(goal, rows, outcomes, "given" if reused else "new")
     lines += [
         _describe_limit(limit, outcomes.proportion(limit.rate, code))
         for limit in goal.limits.each
@@ -97,7 +106,7 @@ def _is_table_of_counts(X: Any, labels: Labels) -> bool:
     """Return whether whole weights count rows: a sample would list some rows twice."""
     if labels.counts is None:
         return False
-    hashes = hash_rows(X)
+    hashes = Cells.from_data(X).hashes
     return all(len(np.unique(hashes[rows])) == len(rows) for rows in labels.class_rows)
 
 
@@ -156,17 +165,21 @@ def _describe_guarantee(goal: Goal, held_out: HeldOut) -> list[str]:
             f"It meets {goal.limits} on the held-out rows. For a guarantee "
             "on new rows, set confidence."
         ]
-    once = "" if held_out.groups.ids is None else ", counting duplicates once"
+    rows, once = "new rows", ""
+    if not held_out.groups.are_duplicates:
+        rows = "the rows of new groups"
+    elif held_out.groups.ids is not None:
+        once = ", also when counting duplicates once"
     return [
         f"With {100 * goal.confidence:g}% confidence, it meets "
-        f"{goal.limits} on new rows from the same source{once}."
+        f"{goal.limits} on {rows} from the same source{once}."
     ]
 
 
 def _describe_results(
     goal: Goal, held_out: HeldOut, outcomes: Outcomes, noun: str
 ) -> list[str]:
-    """Say what the rule flags, finds, misses and costs on "new" or "held-out" rows."""
+    """Say what the rule flags, finds, misses and costs on rows such as "new" ones."""
     lines = [
         line
         for code in _reported_classes(goal)
@@ -226,9 +239,14 @@ def _describe_sample(outcomes: Outcomes) -> list[str]:
     if outcomes.labels.weights is not None:
         measures = "Shares" if outcomes.costs is None else "Shares and costs"
         lines.append(f"{measures} are weighted; counts are of rows.")
-    if outcomes.groups.ids is not None:
-        noun = "groups" if outcomes.groups.given else "sets of duplicates"
+    if (groups := outcomes.groups).ids is not None:
+        noun = "sets of duplicates" if groups.are_duplicates else "groups"
         lines.append(f"Rows come in {noun}, which the ranges allow for.")
+    if groups.shared:
+        lines.append(
+            f"Rows that share {', or '.join(groups.shared)} were grouped, since they "
+            "look like one entity seen several times. Pass groups to change that."
+        )
     return lines
 
 

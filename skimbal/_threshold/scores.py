@@ -21,7 +21,7 @@ from skimbal._persistence.codec import saved_as
 from skimbal._threshold.costs import RowCosts
 from skimbal._threshold.curve import Curve
 from skimbal._utils.arrays import take
-from skimbal._utils.groups import UNGROUPED, Groups, find_groups
+from skimbal._utils.groups import UNGROUPED, Groups
 from skimbal._utils.labels import Labels
 from skimbal._utils.unwrap import unwrap
 from skimbal._utils.validation import check_choice
@@ -75,16 +75,7 @@ class HeldOut:
             return self.curve
         is_positive = self.labels.codes == self.positive
         keys = 2 * self.groups.ids + is_positive
-        curve = Curve.from_scores(is_positive, self.scores, 1 / np.bincount(keys)[keys])
-        return Curve(curve.threshold, curve.tp.round(), curve.fp.round())
-
-    def with_groups(self, X: Any, groups: ArrayLike | None) -> Self:
-        """Add the groups of these rows, which must be all of X."""
-        # Duplicates score alike, so there are none if all the scores differ.
-        is_binary = self.positive is not None
-        if groups is None and is_binary and len(self.curve) > len(self.labels):
-            return self
-        return replace(self, groups=find_groups(X, self.labels, groups))
+        return Curve.from_scores(is_positive, self.scores, 1 / np.bincount(keys)[keys])
 
     def on_margins(self) -> Self:
         """Return the same rows, with any margins in place of their scores."""

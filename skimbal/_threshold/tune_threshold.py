@@ -15,7 +15,7 @@ from skimbal._threshold.scores import HeldOut, finite_scores, log_probabilities
 from skimbal._threshold.search import Rule
 from skimbal._threshold.tuning import tune
 from skimbal._utils.arrays import Label
-from skimbal._utils.groups import UNGROUPED
+from skimbal._utils.groups import UNGROUPED, Groups
 from skimbal._utils.labels import Labels, positive_class
 
 
@@ -32,6 +32,7 @@ def tune_threshold(
     confidence: float | None = None,
     pos_label: Label | None = None,
     sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
 ) -> Bunch:
     """Find the threshold that meets a goal, from logged labels and scores.
 
@@ -69,6 +70,8 @@ def tune_threshold(
         two thirds of the rows.
     sample_weight : array-like of shape (n_samples,), default=None
         The weight of each row in the counts.
+    groups : array-like of shape (n_samples,), default=None
+        Which rows are related, such as one patient's. `confidence` allows for them.
 
     Returns
     -------
@@ -111,13 +114,14 @@ def tune_threshold(
     labels = Labels.read(y_true, sample_weight)
     goal = Goal.from_options(options, labels.classes, positive_class(labels, pos_label))
     objective = goal.objective()
-    check_held_out(goal, labels, UNGROUPED)
+    related = UNGROUPED if groups is None else Groups.read(groups, len(labels))
+    check_held_out(goal, labels, related)
     check_trade_off(goal, objective, labels)
 
     scores = _check_scores(y_score, len(labels.classes), goal.positive)
     held_out = HeldOut.from_scores(labels, scores, goal.positive)
     columns = CostColumns().read_arrays(arrays, len(labels))
-    held_out = replace(held_out, costs=goal.row_costs(columns))
+    held_out = replace(held_out, groups=related, costs=goal.row_costs(columns))
     if goal.positive is not None:
         held_out.check_direction()
     tuning = tune(goal, objective, held_out)

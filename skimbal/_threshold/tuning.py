@@ -14,7 +14,7 @@ import numpy as np
 
 from skimbal._persistence.codec import saved_as
 from skimbal._threshold.calibration import Calibrator, calibration_mask
-from skimbal._threshold.goal import Goal, check_independent
+from skimbal._threshold.goal import Goal, check_unweighted
 from skimbal._threshold.limits import Limits, OutOfReach
 from skimbal._threshold.multiclass import search_offsets
 from skimbal._threshold.objectives import Objective
@@ -165,7 +165,7 @@ def tune_budget(goal: Goal, previous: Tuning, unlabelled: HeldOut) -> Tuning:
     """Flag as many rows as `max_alert_rate` allows, but none at an expected loss."""
     labels, limits = unlabelled.labels, goal.limits
     if goal.confidence is not None:
-        check_independent(goal, labels, unlabelled.groups)
+        check_unweighted(goal, labels)
         limits.check_certifiable(0, unlabelled.groups.per_class(labels).sum())
 
     tuning = Tuning(previous.rule, previous.held_out, unlabelled=unlabelled)

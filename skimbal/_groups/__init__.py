@@ -1,0 +1,9 @@
+"""Finding related rows, so that every split can keep them on one side.
+
+Each module imports only from those below it:
+
+- `related`: `find_related_rows`, which joins the user's groups and the two below.
+- `entities`: rows that look like one patient or customer, seen several times.
+- `duplicates`: rows that are equal, but for any dates and row ids.
+- `cells`: any X as a matrix of numbers, in which rows can be compared.
+"""
