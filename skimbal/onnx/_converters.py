@@ -4,6 +4,11 @@ With these, skl2onnx can export a whole model that contains one. It then chooses
 inputs and the opset, and the converter traces the same prediction as `to_onnx` does.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import onnx
 from skl2onnx import update_registered_converter
 from skl2onnx.common._container import ModelComponentContainer
 from skl2onnx.common._topology import Operator, Scope
@@ -12,13 +17,19 @@ from skl2onnx.common.data_types import (
     FloatTensorType,
     Int64TensorType,
     StringTensorType,
+    TensorType,
 )
 
 from skimbal.discriminant import FisherDiscriminant
 from skimbal.networks import FocalMLPClassifier, WeightedMLPClassifier
+from skimbal.onnx._columns import Columns
 from skimbal.onnx._export import class_labels, predict
-from skimbal.onnx._pipelines import FlatModel, read_inputs, write_outputs
+from skimbal.onnx._pipelines import FlatModel
+from skimbal.onnx._tracer import ML_DOMAIN, Graph, Tensor
 from skimbal.tuner import ThresholdTuner
+
+MIN_OPSET = 13
+MAX_ML_OPSET = 3  # the newest that skl2onnx writes
 
 _ESTIMATORS = (
     FisherDiscriminant,
@@ -58,6 +69,44 @@ def _declare_outputs(operator: Operator) -> None:
 def _convert(
     scope: Scope, operator: Operator, container: ModelComponentContainer
 ) -> None:
-    X = read_inputs(scope, operator, container)
-    prediction = predict(FlatModel.from_estimator(operator.raw_operator), X)
-    write_outputs([prediction.label, prediction.probabilities], operator, container)
+    model = FlatModel.from_estimator(operator.raw_operator)
+    prediction = predict(model, _read_inputs(scope, operator, container))
+    _write_outputs([prediction.label, prediction.probabilities], operator, container)
+
+
+def _read_inputs(
+    scope: Scope, operator: Operator, container: ModelComponentContainer
+) -> Columns:
+    """Start a graph at the inputs of one of skl2onnx's operators."""
+    if (opset := container.target_opset_onnx) < MIN_OPSET:
+        raise ValueError(f"target_opset must be {MIN_OPSET} or more; got {opset}.")
+    ml_opset = min(container.target_opset_any_domain(ML_DOMAIN), MAX_ML_OPSET)
+    graph = Graph(opset, ml_opset, scope.get_unique_variable_name("skimbal") + "/")
+    # skl2onnx may leave the width of an earlier step's output unknown.
+    n_features = getattr(operator.raw_operator, "n_features_in_", None)
+    matrices = [
+        graph.matrix(x.onnx_name, _dtype(x.type), x.type.shape[1] or n_features)
+        for x in operator.inputs
+    ]
+    X = Columns.from_matrices(graph, matrices)
+    names = tuple(x.raw_name for x in operator.inputs)
+    return replace(X, names=names) if len(set(names)) == len(X) else X
+
+
+def _write_outputs(
+    outputs: Sequence[Tensor], operator: Operator, container: ModelComponentContainer
+) -> None:
+    """Give skl2onnx a graph's nodes, with these tensors as the operator's outputs."""
+    graph = outputs[0].graph
+    for output, variable in zip(outputs, operator.outputs, strict=True):
+        graph.alias(output.astype(_dtype(variable.type)), variable.onnx_name)
+    container.nodes += graph.nodes
+    container.initializers += graph.constants.values()
+    container.node_domain_version_pair_sets.add(("", graph.opset))
+    if any(node.domain == ML_DOMAIN for node in graph.nodes):
+        container.node_domain_version_pair_sets.add((ML_DOMAIN, graph.ml_opset))
+
+
+def _dtype(declared: TensorType) -> np.dtype:
+    element = declared.to_onnx_type().tensor_type.elem_type
+    return onnx.helper.tensor_dtype_to_np_dtype(element)

@@ -1,49 +1,38 @@
-"""Pipelines, whose transformers skl2onnx converts.
+"""Pipelines: the steps that a row passes through, and the tracing of each.
 
-`FlatModel` lists what a row passes through, however the estimators were nested.
-`transform` has skl2onnx convert each transformer, and splices its nodes into the graph.
-
-The tracer also works the other way round, within a graph of skl2onnx's. Such a
-converter starts with `read_inputs`, and ends with `write_outputs`.
+`FlatModel` lists the steps, however the estimators were nested. `transform` traces
+those whose type is in `_STEPS`, and refuses all others. A subclass is another type,
+since it may change any part of what its parent does.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-import onnx
-from onnx.compose import add_prefix_graph
-from onnx.shape_inference import InferenceError, infer_shapes
-from skl2onnx import convert_sklearn
-from skl2onnx.common import data_types
-from skl2onnx.common._container import ModelComponentContainer
-from skl2onnx.common._topology import Operator, Scope
-from skl2onnx.operator_converters.imputer_op import convert_sklearn_imputer
+import pandas as pd
+from sklearn import feature_selection, preprocessing
 from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from skimbal._columns.cells import is_missing
 from skimbal._mlp.estimator import BaseMLP
 from skimbal._threshold.model import TunedModel
 from skimbal._utils.unwrap import Step, unwrap
 from skimbal.discriminant import FisherDiscriminant
-from skimbal.onnx._inputs import STRINGS, Columns, feature_names
-from skimbal.onnx._tracer import ML_DOMAIN, Graph, Tensor
+from skimbal.onnx._categorical import encode, impute, one_hot_encode
+from skimbal.onnx._columns import Column, Columns, ColumnTypeError, feature_names
+from skimbal.onnx._numeric import NUMERIC_STEPS, probe, unsupported
+from skimbal.onnx._schema import free_text_error
+from skimbal.tuner import ThresholdTuner
 
-MIN_OPSET = 13
-MAX_ML_OPSET = 3  # the newest that skl2onnx writes
-
-_TENSOR_TYPES = {
-    np.dtype(bool): data_types.BooleanTensorType,
-    np.dtype(np.float32): data_types.FloatTensorType,
-    np.dtype(np.float64): data_types.DoubleTensorType,
-    np.dtype(np.int32): data_types.Int32TensorType,
-    np.dtype(np.int64): data_types.Int64TensorType,
-    np.dtype(object): data_types.StringTensorType,
-}
+_LIBRARIES = "imblearn", "skimbal", "sklearn"
+_METHODS = "decision_function", "predict", "predict_proba", "transform"
 
 
 @dataclass(frozen=True)
@@ -66,6 +55,7 @@ class FlatModel:
             raise _unsupported(type(classifier).__name__)
         if not hasattr(estimator, "predict"):
             raise _unsupported("a pipeline that ends in 'passthrough'")
+        _check_no_overrides(estimator)
         tuners = [i for i, step in enumerate(steps) if step.is_tuner]
         if len(tuners) > 1:
             raise _unsupported("a ThresholdTuner inside another")
@@ -103,111 +93,130 @@ def _unsupported(got: str) -> TypeError:
     )
 
 
+def _check_no_overrides(estimator: object) -> None:
+    """Refuse a classifier, or a wrapper of steps, that answers by code of its own."""
+    if isinstance(estimator, Pipeline):
+        parts = [step for _, step in estimator.steps]
+    elif isinstance(estimator, FrozenEstimator):
+        parts = [estimator.estimator]
+    elif isinstance(estimator, ThresholdTuner):
+        parts = [estimator.estimator_]
+    elif hasattr(estimator, "best_estimator_"):
+        parts = [estimator.best_estimator_]
+    elif isinstance(estimator, BaseMLP | FisherDiscriminant):
+        parts = []
+    else:
+        return
+    for cls in type(estimator).__mro__:
+        own = [method for method in _METHODS if method in vars(cls)]
+        if own and cls.__module__.partition(".")[0] not in _LIBRARIES:
+            raise unsupported(estimator, f"has its own {own[0]}", "Use its base class")
+    for part in parts:
+        _check_no_overrides(part)
+
+
 def transform(steps: Sequence[BaseEstimator], X: Columns) -> Columns:
     """Pass X through some transformers."""
     for step in steps:
-        X = X.ordered_for(step)
-        if isinstance(step, FisherDiscriminant):  # to skl2onnx, only a classifier
-            output = (X.join(step.n_features_in_) - step.xbar_) @ step.scalings_
-        else:
-            output = _convert_step(step, _step_inputs(step, X))
-        X = replace(X, tensors={"X": output})
+        if (trace := _STEPS.get(type(step))) is None:
+            if hasattr(step, "build_analyzer") and X.names:
+                raise free_text_error(list(X.names))
+            raise unsupported(
+                step,
+                "is not one of the steps that to_onnx lists",
+                "Apply it before the model and fit again",
+            )
+        try:
+            X = trace(step, X.ordered_for(step))
+        except ColumnTypeError as error:
+            raise ColumnTypeError(f"In {type(step).__name__}: {error}") from None
+        with suppress(AttributeError, ValueError):  # not every step names its outputs
+            X = replace(X, names=tuple(step.get_feature_names_out()))
     return X
 
 
-def _step_inputs(step: BaseEstimator, X: Columns) -> dict[str, Tensor]:
-    """Split or join the columns, as skl2onnx needs them for this step."""
-    if isinstance(step, ColumnTransformer) and (names := feature_names(step)):
-        return dict(zip(names, X.split(len(names)), strict=True))
-    if any(tensor.dtype == STRINGS for tensor in X.tensors.values()):
-        return X.tensors
-    return {"X": X.join(getattr(step, "n_features_in_", X.width))}
+def _transform_numbers(step: BaseEstimator, X: Columns) -> Columns:
+    x = X.join_finite(allow_nan=get_tags(step).input_tags.allow_nan)
+    return Columns.from_matrices(X.graph, [NUMERIC_STEPS[type(step)](step, x)])
 
 
-def _convert_step(step: BaseEstimator, inputs: dict[str, Tensor]) -> Tensor:
-    """Add the nodes of skl2onnx's graph of one step, and return its output."""
-    graph = next(iter(inputs.values())).graph
-    types = [
-        (name, _TENSOR_TYPES[x.dtype]([None, x.shape[1]])) for name, x in inputs.items()
-    ]
-    try:
-        model = convert_sklearn(
-            step,
-            initial_types=types,
-            target_opset=graph.opset,
-            custom_conversion_functions={SimpleImputer: _convert_imputer},
+def _pass_through(step: preprocessing.FunctionTransformer, X: Columns) -> Columns:
+    if step.func is not None:
+        raise unsupported(
+            step, "calls a Python function", "Call that before the model and fit again"
         )
-        infer_shapes(model, check_type=True, strict_mode=True)
-    except (RuntimeError, InferenceError) as error:
-        raise ValueError(
-            f"skl2onnx cannot convert {type(step).__name__} for these inputs. Some "
-            "steps convert only in single precision, as in skl2onnx.to_onnx(model, "
-            f"X[:1].astype('float32')). Its error: {error}"
-        ) from error
-    subgraph = add_prefix_graph(model.graph, f"{graph.new_name()}/")
-    custom_operators = {
-        node.op_type for node in subgraph.node if node.domain not in ("", ML_DOMAIN)
-    }
-    if custom_operators or len(subgraph.output) != 1:
-        raise ValueError(
-            f"skl2onnx cannot give the output of {type(step).__name__} as one matrix "
-            "by standard operators. Serve this pipeline with joblib."
-        )
-    for x, declared in zip(inputs.values(), subgraph.input, strict=True):
-        graph.alias(x, declared.name)
-    graph.nodes += subgraph.node
-    graph.constants |= {constant.name: constant for constant in subgraph.initializer}
-    return Tensor(graph, subgraph.output[0].name, subgraph.output[0].type)
+    if step.validate:
+        X.join_finite()
+    return X
 
 
-def _convert_imputer(
-    scope: Scope, operator: Operator, container: ModelComponentContainer
-) -> None:
-    """Impute in double precision too, for which ONNX Runtime has no `Imputer`."""
-    imputer, X = operator.raw_operator, read_inputs(scope, operator, container)
-    if any(tensor.dtype != np.float64 for tensor in X.tensors.values()):
-        convert_sklearn_imputer(scope, operator, container)
-        return
-    fills, rows = imputer.statistics_.astype(np.float64), X.join(X.width)
-    if imputer.add_indicator or np.isnan(fills).any():
-        raise ValueError(
-            "skl2onnx cannot convert a SimpleImputer that adds or drops columns. The "
-            "networks take missing values, so leave it out."
-        )
-    marker = imputer.missing_values
-    is_marked = np.isnan(rows) if is_missing(marker) else rows == marker
-    write_outputs([np.where(is_marked, fills, rows)], operator, container)
+def _select_features(step: feature_selection.SelectorMixin, X: Columns) -> Columns:
+    def accepts(cell: float) -> bool:  # which depends on its estimator and set_output
+        with suppress(ValueError):
+            probe(step, np.full((1, len(X)), cell))
+            return True
+        return False
+
+    if not accepts(np.inf):
+        X.join_finite(allow_nan=accepts(np.nan))
+    return X.take(step.get_support(indices=True))
 
 
-def read_inputs(
-    scope: Scope, operator: Operator, container: ModelComponentContainer
+def _transform_columns(step: ColumnTransformer, X: Columns) -> Columns:
+    positions = pd.DataFrame([range(len(X))], columns=feature_names(step))
+    branches = (
+        (name, own, X.take(np.ravel(_safe_indexing(positions, columns, axis=1))))
+        for name, own, columns in step.transformers_
+        if own != "drop" and np.size(columns)
+    )
+    return _side_by_side(step, branches, X)
+
+
+def _unite_features(step: FeatureUnion, X: Columns) -> Columns:
+    branches = ((name, own, X) for name, own in step.transformer_list if own != "drop")
+    return _side_by_side(step, branches, X)
+
+
+def _side_by_side(
+    step: ColumnTransformer | FeatureUnion,
+    branches: Iterable[tuple[str, BaseEstimator | str, Columns]],
+    X: Columns,
 ) -> Columns:
-    """Start a graph at the inputs of one of skl2onnx's operators."""
-    if (opset := container.target_opset_onnx) < MIN_OPSET:
-        raise ValueError(f"target_opset must be {MIN_OPSET} or more; got {opset}.")
-    ml_opset = min(container.target_opset_any_domain(ML_DOMAIN), MAX_ML_OPSET)
-    graph = Graph(opset, ml_opset, scope.get_unique_variable_name("skimbal") + "/")
-    tensors: dict[str, Tensor] = {}
-    for x in operator.inputs:
-        name = x.onnx_name if x.raw_name in tensors else x.raw_name
-        tensors[name] = graph.matrix(x.onnx_name, _dtype(x.type), x.type.shape[1])
-    return Columns(tensors)
+    """Trace each named transformer on its own columns, and weight what it gives."""
+    outputs: list[Column] = []
+    for name, own, columns in branches:
+        if own != "passthrough" and len(columns):
+            _check_no_overrides(own)
+            columns = transform(_transformers(unwrap(own, fitted=True)), columns)
+        weight = (step.transformer_weights or {}).get(name)
+        if weight is not None and len(columns):
+            columns = Columns.from_matrices(X.graph, [columns.join() * weight])
+        outputs += columns.columns
+    return Columns(X.graph, tuple(outputs))
 
 
-def write_outputs(
-    outputs: Sequence[Tensor], operator: Operator, container: ModelComponentContainer
-) -> None:
-    """Give skl2onnx a graph's nodes, with these tensors as the operator's outputs."""
-    graph = outputs[0].graph
-    for output, variable in zip(outputs, operator.outputs, strict=True):
-        graph.alias(output.astype(_dtype(variable.type)), variable.onnx_name)
-    container.nodes += graph.nodes
-    container.initializers += graph.constants.values()
-    container.node_domain_version_pair_sets.add(("", graph.opset))
-    if any(node.domain == ML_DOMAIN for node in graph.nodes):
-        container.node_domain_version_pair_sets.add((ML_DOMAIN, graph.ml_opset))
+_SELECTORS = (
+    feature_selection.GenericUnivariateSelect,
+    feature_selection.RFE,
+    feature_selection.RFECV,
+    feature_selection.SelectFdr,
+    feature_selection.SelectFpr,
+    feature_selection.SelectFromModel,
+    feature_selection.SelectFwe,
+    feature_selection.SelectKBest,
+    feature_selection.SelectPercentile,
+    feature_selection.SequentialFeatureSelector,
+    feature_selection.VarianceThreshold,
+)
 
-
-def _dtype(declared: data_types.TensorType) -> np.dtype:
-    element = declared.to_onnx_type().tensor_type.elem_type
-    return onnx.helper.tensor_dtype_to_np_dtype(element)
+_STEPS: dict[type, Callable[..., Columns]] = {
+    **dict.fromkeys(NUMERIC_STEPS, _transform_numbers),
+    **dict.fromkeys(_SELECTORS, _select_features),
+    ColumnTransformer: _transform_columns,
+    FeatureUnion: _unite_features,
+    SimpleImputer: impute,
+    preprocessing.FunctionTransformer: _pass_through,
+    preprocessing.OneHotEncoder: one_hot_encode,
+    preprocessing.OrdinalEncoder: encode,
+    preprocessing.TargetEncoder: encode,
+}

@@ -79,6 +79,7 @@ class Graph:
     prefix: str = "skimbal/"  # of every name that is made here
     nodes: list[onnx.NodeProto] = field(default_factory=list)
     constants: dict[str, onnx.TensorProto] = field(default_factory=dict)
+    refusals: list[Tensor] = field(default_factory=list)
     _names: dict[bytes, str] = field(default_factory=dict)  # of constants, by content
     _numbers: count = field(default_factory=count)
 
@@ -90,7 +91,7 @@ class Graph:
             NUMPY,
             cast=Tensor.astype,
             find=look_up if has_float64_keys else None,
-            logsumexp=_logsumexp,
+            logsumexp=partial(_reduce, "ReduceLogSumExp"),
             relu=partial(self.apply, "Relu"),
             reshape=np.reshape,
             searchsorted=_searchsorted,
@@ -104,6 +105,14 @@ class Graph:
         """Refer to an input, or to a node's output, as a matrix of this width."""
         declared = helper.make_tensor_type_proto(element_type(dtype), ["n", width])
         return Tensor(self, name, declared)
+
+    def refuse(self, mask: Tensor) -> None:
+        """Note the cells for which Python would raise, as a graph cannot."""
+        self.refusals.append(mask if len(mask.shape) == 2 else _reshape(mask, (-1, 1)))
+
+    def refused_rows(self) -> Tensor:
+        """Return a mask of the rows that have a refused cell."""
+        return _sum(_concatenate(self.refusals, 1).astype(np.float32), 1) > 0
 
     def alias(self, tensor: Tensor, name: str) -> None:
         """Give a tensor a second name, by which other code knows it."""
@@ -123,15 +132,17 @@ class Graph:
     def apply(
         self, operator: str, *operands: Operand, domain: str = "", **attributes: object
     ) -> Tensor:
-        """Add a node with one output, and return that."""
+        """Add a node, and return its first output."""
         inputs = [x if isinstance(x, Tensor) else self.constant(x) for x in operands]
         names, name = [x.name for x in inputs], self.new_name()
-        node = helper.make_node(operator, names, [name], name, domain=domain)
-        node.attribute.extend(starmap(helper.make_attribute, attributes.items()))
         version = self.ml_opset if domain else self.opset
+        # Older schemas of LessOrEqual infer nothing, and that of Less fits it.
+        schema = onnx.defs.get_schema(operator.removesuffix("OrEqual"), version, domain)
+        outputs = [name, *(self.new_name() for _ in range(1, schema.min_output))]
+        node = helper.make_node(operator, names, outputs, name, domain=domain)
+        node.attribute.extend(starmap(helper.make_attribute, attributes.items()))
         types = shape_inference.infer_node_outputs(
-            # Older schemas of LessOrEqual infer nothing, and that of Less fits it.
-            onnx.defs.get_schema(operator.removesuffix("OrEqual"), version, domain),
+            schema,
             node,
             {x.name: x.type for x in inputs},
             {name: self.constants[name] for name in names if name in self.constants},
@@ -194,7 +205,8 @@ def _searchsorted(known: np.ndarray, keys: Tensor) -> Tensor:
 def _interp(x: Tensor, knots: np.ndarray, heights: np.ndarray) -> Tensor:
     """Interpolate linearly between the knots, and stay constant beyond them."""
     x = np.minimum(np.maximum(x, knots[0]), knots[-1])
-    slopes = np.append(np.diff(heights) / np.diff(knots), 0)
+    with np.errstate(divide="ignore", invalid="ignore"):  # no x is between tied knots
+        slopes = np.append(np.diff(heights) / np.diff(knots), 0)
     at = _searchsorted(np.nextafter(knots[1:], -np.inf), x)  # the last knot up to x
     return take(slopes, at) * (x - take(knots, at)) + take(heights, at)
 
@@ -215,8 +227,8 @@ def _apply(operator: str, *operands: Operand, **attributes: int) -> Tensor:
     return graph.apply(operator, *_promote(graph, operands), domain="", **attributes)
 
 
-def _where(condition: Tensor, x: Operand, y: Operand) -> Tensor:
-    graph = condition.graph
+def _where(condition: Operand, x: Operand, y: Operand) -> Tensor:
+    graph = next(each.graph for each in (condition, x, y) if isinstance(each, Tensor))
     return graph.apply("Where", condition, *_promote(graph, [x, y]))
 
 
@@ -236,8 +248,8 @@ def _sum(x: Tensor, axis: int) -> Tensor:
     return x.graph.apply("ReduceSum", x, np.array([axis], np.int64), keepdims=0)
 
 
-def _logsumexp(x: Tensor, axis: int, keepdims: bool = False) -> Tensor:
-    reduce = partial(x.graph.apply, "ReduceLogSumExp", x, keepdims=int(keepdims))
+def _reduce(operator: str, x: Tensor, axis: int, keepdims: bool = False) -> Tensor:
+    reduce = partial(x.graph.apply, operator, x, keepdims=int(keepdims))
     if x.graph.opset < 18:
         return reduce(axes=[axis])
     return reduce(np.array([axis], np.int64))
@@ -250,7 +262,7 @@ def _log1p(x: Tensor) -> Tensor:
 
 
 def _expm1(x: Tensor) -> Tensor:
-    """Keep the digits of a small x <= 0, through tanh, in which nothing cancels."""
+    """Keep the digits of a small x <= 1, through tanh, in which nothing cancels."""
     half = _apply("Tanh", x / 2)
     return 2 * half / (1 - half)
 
@@ -258,7 +270,8 @@ def _expm1(x: Tensor) -> Tensor:
 def _expit(x: Tensor) -> Tensor:
     # ONNX Runtime's Sigmoid rounds small probabilities to zero. Its Exp differs in the
     # last digit with a row's place in the batch, which would break ties between rows.
-    return 1 / (1 + _apply("Pow", np.e, -x))
+    # And it fuses 1 / x with a product that follows, which can leave the graph invalid.
+    return _apply("Reciprocal", 1 + _apply("Pow", np.e, -x))
 
 
 # The NumPy functions that are one ONNX operator each.
@@ -271,6 +284,8 @@ _OPERATORS: dict[Callable, str] = {
     np.floor: "Floor",
     np.greater: "Greater",
     np.greater_equal: "GreaterOrEqual",
+    np.invert: "Not",
+    np.isinf: "IsInf",
     np.isnan: "IsNaN",
     np.less: "Less",
     np.less_equal: "LessOrEqual",
@@ -293,7 +308,9 @@ _TRACED: dict[Callable, Operation] = {
     np.concatenate: _concatenate,
     np.expm1: _expm1,
     np.interp: _interp,
+    np.isfinite: lambda x: np.abs(x) < np.inf,
     np.log1p: _log1p,
+    np.max: partial(_reduce, "ReduceMax"),
     np.reshape: _reshape,
     np.searchsorted: _searchsorted,
     np.sum: _sum,

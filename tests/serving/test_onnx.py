@@ -21,7 +21,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from skimbal import FisherDiscriminant, FocalMLPClassifier, ThresholdTuner
 from skimbal.onnx import to_onnx
@@ -297,8 +297,6 @@ def test_what_is_refused(rare):
     words = make_column_transformer((TfidfVectorizer(), "note"))
     with pytest.raises(ValueError, match=r"\['note'\] are free text"):
         to_onnx(make_pipeline(words, FisherDiscriminant()).fit(X, [0, 0, 1, 1]))
-    with pytest.raises(ValueError, match=r"PolynomialFeatures.*single precision"):
-        to_onnx(make_pipeline(PolynomialFeatures(), FisherDiscriminant()).fit(*rare))
     with pytest.raises(TypeError, match="got LogisticRegression"):
         to_onnx(ThresholdTuner(LogisticRegression()).fit(*rare))
     with pytest.raises(TypeError, match="ends in 'passthrough'"):
