@@ -86,16 +86,17 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
     confidence : float, default=None
         The probability that all the limits hold on new data from the same source.
         Without it they hold on the held-out rows, and on new data about half the time.
-        It needs one split or a frozen estimator, and no weights or groups. Duplicates
-        count once, so the guarantee is about distinct rows. With costs by row, a
-        third of the held-out rows calibrate, and only the rest test the limits.
+        It needs one split or a frozen estimator, and no weights. Where rows are
+        related, it is about the rows of new groups. With costs by row, a third of the
+        held-out rows calibrate, and only the rest test the limits.
     cv : "auto", int, float, splitter or list of splits, default="auto"
         An integer is that many shuffled stratified folds, and a fraction is one split
         that holds that share out. "auto" is 0.3 with `confidence`, else 5, or as few
         as 2 if a class has fewer distinct rows or groups. These splits keep
-        duplicates together. Several splits are followed by a fit on all rows; a single
-        split's model is kept. Around a bare network and without `confidence`, "auto"
-        takes one fit, and tunes on the rows that its members hold out (see Notes).
+        related rows together. Several splits are followed by a fit on all rows; a
+        single split's model is kept. Around a bare network and without `confidence`,
+        "auto" takes one fit, and tunes on the rows that its members hold out (see
+        Notes).
     pos_label : label, default=None
         The class to flag. By default ``classes_[1]``, unless it holds over two thirds
         of the rows; then ``classes_[0]``.
@@ -250,7 +251,9 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         sample_weight : array-like of shape (n_samples,), default=None
             The weight of each row, in the estimator's fit and in the counts.
         groups : array-like of shape (n_samples,), default=None
-            The folds keep the rows of one group together. The groups also reach a
+            Which rows are related. By default they are found from the data. Duplicates,
+            whatever their dates and row ids, are always related. The folds keep a group
+            together, and `confidence` allows for it. Given groups also reach a
             network, bare or last in a pipeline, and with metadata routing any other
             estimator or scorer that requests them.
         **params : dict
@@ -357,9 +360,10 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features), default=None
-            Rows that `estimator_` did not train on. By default the scores that last
-            tuned the rule are used again, and a custom scorer gets no X or metadata.
-            `costs` may then name only columns that were read for those rows.
+            Rows that `estimator_` did not train on; with `y`, its training rows are
+            refused. By default the scores that last tuned the rule are used again, and
+            a custom scorer gets no X or metadata. `costs` may then name only columns
+            that were read for those rows.
         y : array-like of shape (n_samples,), default=None
             Their labels. Without them, the threshold is reset to flag as many of X as
             `max_alert_rate` allows and never more: rows that tie are flagged together
@@ -370,7 +374,8 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         sample_weight : array-like of shape (n_samples,), default=None
             Their weights.
         groups : array-like of shape (n_samples,), default=None
-            Their groups, for the intervals in `summary`.
+            Their groups, for `confidence` and the intervals in `summary`. By default
+            they are found from the data.
         **options : dict
             New values of `threshold`, `scoring`, `costs`, the limits or `confidence`.
             The others stay as they were fitted; pass None to lift a limit. With
@@ -517,7 +522,8 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         sample_weight : array-like of shape (n_samples,), default=None
             Their weights.
         groups : array-like of shape (n_samples,), default=None
-            Their groups, which the intervals allow for.
+            Their groups, which the intervals allow for. By default they are found from
+            the data.
 
         Returns
         -------

@@ -1,4 +1,4 @@
-"""Which rows count as duplicates, and how groups are dealt into folds."""
+"""Which rows count as related, and how groups are dealt into folds."""
 
 import numpy as np
 import pandas as pd
@@ -7,15 +7,29 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from scipy.special import expit
 
-from skimbal._utils.groups import Groups, find_duplicates, find_groups, merge_groups
+from skimbal._groups.cells import Cells
+from skimbal._groups.related import find_related_rows
+from skimbal._utils.groups import Groups
 from skimbal._utils.labels import Labels
 from skimbal._utils.splits import hold_out
 
 
+def find(X, y, groups=None):
+    return find_related_rows(Cells.from_data(X), Labels.read(y), groups).groups
+
+
+def assert_same_groups(ids, expected):
+    assert ids is not None
+    assert (
+        len(set(ids)) == len(set(expected)) == len(set(zip(ids, expected, strict=True)))
+    )
+
+
 def with_text(X):
-    frame = pd.DataFrame({"x": X[:, 0], "text": [f"{x}" for x in X[:, 1]]})
-    return frame.assign(when=pd.to_datetime(X[:, 2], unit="D"), gap=None)
+    frame = pd.DataFrame({"x": X[:, 0], "text": [f"t{x}" for x in X[:, 1]]})
+    return frame.assign(took=pd.to_timedelta(X[:, 2], unit="D"), gap=None)
 
 
 FORMS = {
@@ -26,6 +40,9 @@ FORMS = {
     "images": lambda X: X[:, :, None],
     "sparse": sparse.coo_array,
     "lists": np.ndarray.tolist,
+    "lists in cells": lambda X: pd.DataFrame({"cell": X.tolist()}),
+    "strings": lambda X: X.astype(str),
+    "uneven records": lambda X: [{j: x for j, x in enumerate(row) if x} for row in X],
     "texts": lambda X: [str(row) for row in X],
     "records": lambda X: [dict(enumerate(row)) for row in X],
     "series": lambda X: pd.Series(map(str, X)),
@@ -40,7 +57,7 @@ def test_duplicates_equal_those_found_by_brute_force(form):
     rng = np.random.default_rng(0)
     cells = rng.integers(-3, 4, (300, 3))
     X = np.where(cells == 3, np.nan, cells)
-    ids = find_duplicates(FORMS[form](X), Labels.read(rng.random(300) < 0.1)).ids
+    ids = find(FORMS[form](X), rng.random(300) < 0.1).ids
     assert_array_equal(ids[:, None] == ids, (cells[:, None] == cells).all(axis=2))
 
 
@@ -51,31 +68,169 @@ def draw_cells(n_cells, n_rows):
 
 def test_a_table_of_few_distinct_rows_has_no_duplicates_to_keep_together():
     X, y = draw_cells(8, 200)
-    assert find_duplicates(X, Labels.read(X[:, 0] == 3)).ids is None
+    assert find(X, X[:, 0] == 3).ids is None
     X, y = draw_cells(300, 6000)
-    assert find_duplicates(X, Labels.read(y)).ids is None
+    assert find(X, y).ids is None
 
 
 @pytest.mark.parametrize("repeats", [2, 30, "rare class"])
 def test_repeated_and_oversampled_rows_are_duplicates(rare, repeats):
     X, y = rare[0][:300], rare[1][:300]
     rows = np.arange(300).repeat(1 + 9 * y if repeats == "rare class" else repeats)
-    assert_array_equal(find_duplicates(X[rows], Labels.read(y[rows])).ids, rows)
+    assert_array_equal(find(X[rows], y[rows]).ids, rows)
 
 
 def test_one_very_common_row_is_split_like_any_others(rare):
     X, y = rare[0].copy(), rare[1]
     X[::2] = 0
-    assert find_duplicates(X, Labels.read(y)).ids is None
+    assert find(X, y).ids is None
 
 
 def test_duplicates_link_groups_unless_that_chains_them_all():
-    groups = np.arange(100) // 2
-    linked = merge_groups(Groups(np.append(np.arange(99), 0)), groups).ids
+    groups, y = np.arange(100) // 2, np.zeros(100)
+    linked = find(np.append(np.arange(99), 0)[:, None] + 0.5, y, groups).ids
     assert linked[0] == linked[1] == linked[98] == linked[99]
     assert len(set(linked)) == 49
-    chain = Groups((np.arange(100) + 1) // 2)
-    assert_array_equal(merge_groups(chain, groups).ids, groups)
+    chain = (np.arange(100)[:, None] + 1) // 2
+    assert_array_equal(find(chain, y, groups).ids, groups)
+
+
+def patients(seed, visits=4, kept=1.0, n=600):
+    """Return each visit's traits, its label and its patient, in no order."""
+    rng = np.random.default_rng(seed)
+    traits = rng.normal(size=(n, 8))
+    risk, who = expit(traits[:, 0] - 2.7), rng.permutation(np.arange(n).repeat(visits))
+    shared, own = rng.random(n) < risk, rng.random(len(who)) < risk[who]
+    return traits[who], np.where(rng.random(len(who)) < kept, shared[who], own), who
+
+
+def frame(X, **columns):
+    return pd.DataFrame(X).add_prefix("x").assign(**columns)
+
+
+def times(n):
+    return pd.Timestamp("2024") + pd.to_timedelta(np.arange(n) * 37 // 2, "min")
+
+
+ASIDE = {
+    "datetimes": times,
+    "dates as text": lambda n: times(n).strftime("%d %b %Y"),
+    "seconds": lambda n: 1.7e9 + np.arange(n) // 2 * 0.75,
+    "milliseconds": lambda n: 1.7e12 + np.arange(n) // 2,
+    "row numbers": np.arange,
+    "long integers": lambda n: 2**60 + np.arange(n),
+    "strings": lambda n: [f"L-{i}" for i in range(n)],
+}
+
+
+@pytest.mark.parametrize("aside", ASIDE)
+@pytest.mark.parametrize("form", [pd.DataFrame, pl.from_pandas, "records"], ids=str)
+def test_rows_are_duplicates_whatever_their_dates_ids_and_labels(aside, form):
+    traits, y, who = patients(0, kept=0)
+    X = frame(traits, other=ASIDE[aside](len(y)))
+    found = find(X.to_dict("records") if form == "records" else form(X), y)
+    assert_same_groups(found.ids, who)
+    assert found.are_duplicates
+
+
+def test_rows_that_are_common_without_their_dates_stay_apart_unless_copied():
+    X, y = draw_cells(8, 500)
+    X = frame(X, when=times(500))
+    assert find(X, y).ids is None
+    rows = np.arange(500).repeat(2)
+    assert_same_groups(find(X.iloc[rows], y[rows]).ids, rows)
+
+
+def noise(like, n_columns):
+    return np.random.default_rng(99).normal(size=(len(like), n_columns))
+
+
+ENTITIES = {
+    "exact traits": lambda T, who: np.c_[T, noise(T, 1)],
+    "two exact traits": lambda T, who: np.c_[T[:, :2], noise(T, 6)],
+    "among many columns": lambda T, who: np.c_[noise(T, 200), T],
+    "rounded traits": lambda T, who: np.c_[T.round(1), noise(T, 2)],
+    "yes or no traits": lambda T, who: np.c_[T @ noise(T.T, 40) > 0, noise(T, 2)],
+    "sparse": lambda T, who: sparse.csr_array(
+        np.c_[T, noise(T, 100).clip(2) - 2, noise(T, 1)]
+    ),
+    "id and noisy traits": lambda T, who: frame(T + 0.4 * noise(T, 8), id=who),
+    "id, age and sex": lambda T, who: frame(
+        noise(T, 5),
+        id=[f"P{i}" for i in who],
+        age=np.round(15 * T[:, 0]),
+        sex=T[:, 1] > 0,
+    ),
+    "id often missing": lambda T, who: frame(
+        np.c_[T, noise(T, 1)], id=np.where(np.arange(len(who)) % 3, who, np.nan)
+    ),
+}
+
+
+@pytest.mark.parametrize("sort", ENTITIES)
+@pytest.mark.parametrize("seed", range(3))
+def test_visits_are_grouped_by_patient(sort, seed):
+    traits, y, who = patients(seed)
+    ids = find(ENTITIES[sort](traits, who), y).ids
+    assert len(set(zip(ids, who, strict=True))) == 600  # so no patient is divided
+    assert len(set(ids)) > 570
+
+
+@pytest.mark.parametrize(("visits", "kept"), [(2, 1), (40, 1), (4, 0.8), (4, 0.5)])
+def test_visits_may_be_many_and_their_labels_may_differ(visits, kept):
+    traits, y, who = patients(0, visits, kept)
+    assert_same_groups(find(np.c_[traits, noise(y, 1)], y).ids, who)
+
+
+def test_patients_are_found_among_several_classes_in_any_row_order():
+    traits, _, who = patients(0)
+    X, y = np.c_[traits, noise(who, 1)], np.digitize(traits[:, 0], [1, 1.6])
+    for rows in np.arange(len(y)), np.argsort(y), np.argsort(who):
+        assert_same_groups(find(X[rows], y[rows]).ids, who[rows])
+
+
+def test_rows_that_share_their_non_zero_values_are_grouped():
+    _, y, who = patients(0)
+    rng = np.random.default_rng(0)
+    shared = sparse.random_array((600, 5000), density=0.004, rng=rng).tocsr()
+    own = sparse.random_array((len(y), 5000), density=0.0005, rng=rng)
+    ids = find(shared[who] + own, y).ids
+    assert len(set(zip(ids, who, strict=True))) == len(set(ids)) < 750
+    assert find(own + sparse.eye_array(*own.shape), y).ids is None
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("n_rows", [3000, 12_000])
+def test_an_id_that_is_signal_is_no_group(seed, n_rows):
+    rng = np.random.default_rng(seed)
+    shop = np.sort(rng.integers(600, size=n_rows))
+    always = (rng.random(600) < 0.06)[shop]
+    often = rng.random(n_rows) < expit(rng.normal(-3.5, 2, 600))[shop]
+    X = frame(noise(shop, 3), shop=shop)
+    in_bursts = X.assign(when=times(n_rows), line=np.arange(n_rows))
+    with_category = X.assign(category=rng.integers(10, size=600)[shop])
+    with_place = X.assign(east=rng.random(600)[shop], north=rng.random(600)[shop])
+    for table, y in (in_bursts, always), (with_category, always), (with_place, often):
+        assert find(table, y).ids is None
+
+
+def test_a_rounded_column_that_decides_the_label_is_no_group():
+    X = (noise(range(4000), 1) + 0.1 * noise(range(4000), 12)).round(2)
+    assert find(X, X[:, 0] > 1.5).ids is None
+
+
+def test_found_groups_leave_a_class_at_least_five():
+    traits, _, who = patients(0, visits=10)
+    X = np.c_[traits, noise(who, 1)]
+    assert find(X, who < 4).ids is None
+    assert_same_groups(find(X, who < 5).ids, who)
+
+
+def test_given_groups_replace_the_entities_but_not_the_duplicates():
+    traits, y, who = patients(0)
+    own = np.arange(len(y))
+    assert_same_groups(find(np.c_[traits, noise(y, 1)], y, own).ids, own)
+    assert_same_groups(find(traits, y, own).ids, who)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -93,7 +248,7 @@ def test_folds_keep_groups_whole_and_share_out_the_rare_class(seed):
 @pytest.mark.parametrize("groups", [[1.0, np.nan], ["a", None], [1]])
 def test_unusable_groups_are_named(groups):
     with pytest.raises(ValueError, match="groups has"):
-        find_groups(np.eye(2), Labels.read([0, 1]), groups)
+        find(np.eye(2), [0, 1], groups)
 
 
 @pytest.mark.parametrize("n_splits", [2, 3, 5, 7])

@@ -83,11 +83,11 @@ def compare(
         training rows, for the goal or else for F1. A :class:`ThresholdTuner` is only
         scored as it is.
     cv : int, splitter or iterable of splits, default=3
-        An integer means that many shuffled, stratified folds, which keep duplicate
+        An integer means that many shuffled, stratified folds, which keep related
         rows together.
     groups : array-like of shape (n_samples,), default=None
         Rows of one group stay together, in the folds, the tuning and the networks. A
-        `cv` that divides a group is refused.
+        `cv` that divides one is refused. By default they are found from the data.
     pos_label : label, default=None
         The class to score; by default as in :class:`ThresholdTuner`.
     n_jobs : int, default=None

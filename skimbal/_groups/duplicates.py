@@ -92,11 +92,8 @@ def _group_uncommon(
         return UNGROUPED
 
     sizes = np.bincount(ids)
-    is_common = sizes >= max(MIN_COMMON_REPEATS, len(sizes) / DISTINCT_ROWS_PER_REPEAT)
-    if not is_common.any():
-        return Groups(ids)
-    own_id = len(sizes) + np.arange(len(ids))
-    return Groups.from_keys(np.where(is_common[ids], own_id, ids))
+    common_size = max(MIN_COMMON_REPEATS, len(sizes) / DISTINCT_ROWS_PER_REPEAT)
+    return Groups(ids).dissolve(sizes >= common_size)
 
 
 def _all_are_common(

@@ -32,6 +32,7 @@ from skimbal._utils.hashing import (
     factorize,
     hash_rows,
     hash_stored_values,
+    is_first,
 )
 from skimbal._utils.labels import Labels
 
@@ -84,32 +85,37 @@ class _Link:
     def groups(self) -> Groups:
         """Group the rows that share a value, unless too many do."""
         ids = factorize(self.values)
-        is_few = np.bincount(ids)[ids] <= _most_rows(len(ids))
-        return Groups.from_keys(np.where(is_few, ids, -1 - np.arange(len(ids))))
+        return Groups(ids).dissolve(np.bincount(ids) > _most_rows(len(ids)))
 
 
 def _links(cells: Cells, labels: Labels, rows: np.ndarray) -> Iterator[_Link]:
     """Test each likely key on these rows, and yield those that pass."""
     if (sample := _RareSample.draw(cells, labels, rows)) is None:
         return
-    most_rows = _most_rows(len(rows))
+    most_rows, codes = _most_rows(len(rows)), labels.codes[rows]
+    passed: set[bytes] = set()
     for key in sample.likely_keys():
+        if passed and sample.partition(key) in passed:
+            continue  # as each of an entity's exact measurements would be
         # This test needs only the sample, and spares most keys a pass over all rows.
         similarities = sample.similarities(key, most_rows)
         if (similarity := similarities.sum()) < MIN_SIMILARITY:
             continue
         columns = np.sort(sample.columns[key])
         values = _key_values(cells, columns)
-        sizes = count_matches(values[rows[sample.rows]], values[rows])
+        offered = values[rows]
+        sizes = count_matches(offered[sample.rows], offered)
         is_linked = (sizes > 1) & (sizes <= most_rows)
         if is_linked.mean() < MIN_LINKED_SHARE:
             continue
-        linked = sample.rows[is_linked]
-        agreement = _label_agreement(values[rows], labels.codes[rows], linked)
+        agreement = _label_agreement(offered, codes, sample.rows[is_linked])
         excess_size = max(np.median(sizes[is_linked]) / USUAL_ENTITY_ROWS, 1)
-        if not sample.are_mostly_measurements(similarities > 0):
-            similarity *= agreement if agreement >= MIN_LABEL_AGREEMENT else 0
-        if agreement * similarity >= MIN_SIMILARITY * excess_size:
+        if sample.are_mostly_measurements(similarities > 0):
+            evidence = agreement * similarity
+        else:
+            evidence = agreement**2 * similarity * (agreement >= MIN_LABEL_AGREEMENT)
+        if evidence >= MIN_SIMILARITY * excess_size:
+            passed.add(sample.partition(key))
             yield _Link(cells.describe(columns), values, agreement * is_linked.mean())
 
 
@@ -186,7 +192,7 @@ class _RareSample:
 
         An entity with no id may be known by a combination, such as its age and height.
         """
-        yield from ([j] for j in range(len(self.columns)))
+        yield from ([j] for j in np.argsort(-self.entropies, stable=True).tolist())
         ranks, queries = self.ranks, np.arange(min(N_QUERIES, len(self.rows)))
         scores = np.zeros((len(queries), len(ranks)), np.float32)
         for own, surprisals in zip(ranks.T, _surprisals(ranks).T, strict=True):
@@ -197,6 +203,10 @@ class _RareSample:
         is_equal = ranks[queries] == ranks[scores[queries].argmax(axis=1)]
         if len(columns := np.flatnonzero(is_equal.mean(axis=0) > 0.9)) > 1:
             yield columns[np.argsort(-self.entropies[columns], stable=True)].tolist()
+
+    def partition(self, key: Key) -> bytes:
+        """Return a value that is the same for keys which divide the sample alike."""
+        return factorize(hash_rows(self.ranks[:, key])).tobytes()
 
     def are_mostly_measurements(self, is_similar: np.ndarray) -> bool:
         """Return whether the marked measurements make up half of all the columns."""
@@ -272,7 +282,7 @@ def _one_row_a_group(labels: Labels, groups: Groups) -> np.ndarray:
     rows = np.flatnonzero(labels.row_weights)
     if groups.ids is None:
         return rows
-    return rows[np.unique(groups.ids[rows], return_index=True)[1]]
+    return rows[is_first(groups.ids[rows])]
 
 
 def _sketch(cells: Cells) -> Cells:

@@ -100,7 +100,8 @@ class BaseMLP(LogOddsClassifier[FittedMLP]):
         sample_weight : array-like of shape (n_samples,), default=None
             Row weights, which multiply the class weights.
         groups : array-like of shape (n_samples,), default=None
-            The rows of one group are held out together, as duplicates always are.
+            The rows of one group are held out together, as duplicates always are. By
+            default, rows that look like one entity seen several times are a group.
         X_val : array-like of shape (n_val_samples, n_features), default=None
             Rows to validate on, in place of a share of `X`. With
             ``early_stopping=False`` they only add curves to `history_`.

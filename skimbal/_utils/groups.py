@@ -72,6 +72,13 @@ class Groups:
         by_class = (np.bincount(self.ids[rows]) for rows in labels.class_rows)
         return np.array([np.count_nonzero(sizes) for sizes in by_class])
 
+    def dissolve(self, marked: np.ndarray) -> Self:
+        """Make each row of the marked groups a group of its own."""
+        if self.ids is None or not marked.any():
+            return self
+        own_ids = len(marked) + np.arange(len(self.ids))
+        return self.from_keys(np.where(marked[self.ids], own_ids, self.ids))
+
     def join(self, other: "Groups", labels: Labels) -> Self:
         """Merge the groups that `other` links, unless that makes too long a chain."""
         if other.ids is None:

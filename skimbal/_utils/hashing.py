@@ -39,10 +39,18 @@ def hash_stored_values(values: sparse.coo_array) -> np.ndarray:
 
 def factorize(keys: np.ndarray) -> np.ndarray:
     """Number the distinct keys from zero, in the order in which they first come."""
-    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    is_first = np.zeros(len(keys), bool)
-    is_first[first] = True
-    return (np.cumsum(is_first) - 1)[first][inverse]
+    ranks = np.unique(keys, return_inverse=True)[1]
+    in_order = ranks[is_first(ranks)]
+    numbers = np.empty_like(in_order)
+    numbers[in_order] = np.arange(len(in_order))
+    return numbers[ranks]
+
+
+def is_first(ids: np.ndarray) -> np.ndarray:
+    """Mark the first row of each id. This spares `np.unique` its slow, stable sort."""
+    rows, first = np.arange(len(ids)), np.full(ids.max(initial=0) + 1, len(ids))
+    np.minimum.at(first, ids, rows)
+    return first[ids] == rows
 
 
 def count_matches(keys: np.ndarray, among: np.ndarray) -> np.ndarray:

@@ -276,6 +276,6 @@ def _apply_rule(
         costs = cast(dict, tuned.goal.costs)
         named = costs["fp"], costs["fn"], costs.get("tp", 0)
         fp, fn, tp = (amounts.get(cost, cost) for cost in named)
-        scores = calibrator.savings(scores, RowCosts(fp, fn - tp))
+        scores = calibrator.savings(scores, RowCosts(fp, fn, tp))
     is_flagged = scores >= rule.threshold
     return np.where(is_flagged, np.int64(rule.positive), np.int64(1 - rule.positive))

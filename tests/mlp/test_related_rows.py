@@ -28,13 +28,17 @@ def parents_of(X, y):
     return find_parents(X, Labels.read(y), n_grouped=len(y))
 
 
-def customers(seed, n, visits=1):
-    """Rows that share a customer's traits and label, and differ in one column."""
+def customers(seed, n, visits=1, jitter=0):
+    """Rows that share a customer's traits and label, and differ in one column.
+
+    With any `jitter` they share no exact value, so only `groups` can relate them.
+    """
     rng = np.random.default_rng(seed)
     traits = rng.normal(size=(n, 8))
     y = rng.random(n) < expit(traits[:, 0] - 2.5)
     who = np.arange(n).repeat(visits)
-    return np.c_[traits[who], rng.normal(size=len(who))], y[who], who
+    X = np.c_[traits[who], rng.normal(size=len(who))]
+    return X + jitter * rng.normal(size=X.shape), y[who], who
 
 
 def loss_on_new_rows(model, shift=0):
@@ -58,7 +62,9 @@ def test_repeated_rows_do_as_well_as_once(once, most):
 def test_grouped_rows_do_as_well_as_one_each(once):
     X, y, who = customers(0, 800, visits=6)
     assert loss_on_new_rows(network().fit(X, y, groups=who.astype(str))) < once + 0.015
-    assert loss_on_new_rows(network().fit(X, y)) > once + 0.2
+    assert loss_on_new_rows(network().fit(X, y)) < once + 0.015
+    unrelated = np.arange(len(y))
+    assert loss_on_new_rows(network().fit(X, y, groups=unrelated)) > once + 0.2
 
 
 @pytest.mark.parametrize("routing", [False, True])
@@ -66,7 +72,7 @@ def test_grouped_rows_do_as_well_as_one_each(once):
     "sampler", [None, RandomOverSampler(random_state=0), SMOTE(random_state=0)], ids=str
 )
 def test_groups_reach_a_network_in_a_tuner(once, sampler, routing):
-    X, y, who = customers(0, 800, visits=6)
+    X, y, who = customers(0, 800, visits=6, jitter=1e-4)
     model = make_pipeline(StandardScaler(), sampler, network())
     with config_context(enable_metadata_routing=routing):
         tuner = ThresholdTuner(model, threshold=0.5).fit(X, y, groups=who)
@@ -77,14 +83,14 @@ def test_groups_reach_a_network_in_a_tuner(once, sampler, routing):
 @pytest.mark.parametrize("routing", [False, True])
 @pytest.mark.parametrize("tune", [False, True])
 def test_groups_reach_a_network_in_compare(tune, routing):
-    X, y, who = customers(0, 400, visits=6)
+    X, y, who = customers(0, 400, visits=6, jitter=1e-4)
     with config_context(enable_metadata_routing=routing):
         result = compare(X, y, {"MLP": network()}, groups=who, cv=2, tune=tune)
     assert result.scores["MLP"]["brier"].mean() < 1.02 * y.var()
 
 
 def test_a_routed_search_passes_groups_on():
-    X, y, who = customers(0, 400, visits=6)
+    X, y, who = customers(0, 400, visits=6, jitter=1e-4)
     with config_context(enable_metadata_routing=True):
         search = GridSearchCV(network(), {}, scoring="neg_log_loss", cv=GroupKFold(2))
         search.fit(X, y, groups=who)
@@ -95,7 +101,7 @@ def test_a_routed_search_passes_groups_on():
 
 
 def test_groups_shape_the_tuners_folds_around_an_undersampler():
-    X, y, who = customers(0, 800, visits=6)
+    X, y, who = customers(0, 800, visits=6, jitter=1e-4)
     thinned = make_pipeline(RandomUnderSampler(random_state=0), network(max_epochs=20))
     with config_context(enable_metadata_routing=True):
         tuner = ThresholdTuner(thinned, cv=2).fit(X, y, groups=who)
@@ -103,6 +109,14 @@ def test_groups_shape_the_tuners_folds_around_an_undersampler():
     on_new_rows = tuner.score(*customers(1, 5000)[:2])
     assert tuner.best_score_ == pytest.approx(on_new_rows, abs=0.07)
     assert leaky.best_score_ > on_new_rows + 0.1
+
+
+def test_a_network_behind_an_undersampler_finds_the_groups_that_it_lost(once):
+    X, y, _ = customers(0, 800, visits=6)
+    sampler = RandomUnderSampler(sampling_strategy=0.3, random_state=0)
+    shift = logit(y.mean()) - np.log(0.3)
+    model = make_pipeline(sampler, network()).fit(X, y)
+    assert loss_on_new_rows(model, shift) < once + 0.02
 
 
 def test_groups_must_match_the_rows_and_a_single_one_is_no_obstacle(rare):

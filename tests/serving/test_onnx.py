@@ -145,7 +145,9 @@ def test_later_chunks_add_their_categories(network):
 
 @pytest.mark.parametrize("positive", ["fraud", "normal"])
 @pytest.mark.parametrize("method", ["predict_proba", "decision_function"])
-@pytest.mark.parametrize("costs", [None, {"fp": 9, "fn": "amount"}])
+@pytest.mark.parametrize(
+    "costs", [None, {"fp": 9, "fn": "amount"}, {"fp": 9, "tp": 9, "fn": "amount"}]
+)
 def test_the_rule_for_two_classes(network, positive, method, costs):
     X, risk = table(1, 400)
     tuner = ThresholdTuner(
@@ -174,7 +176,7 @@ def test_costs_in_columns_that_the_pipeline_drops(rare):
     pipeline = make_pipeline(
         make_column_transformer((StandardScaler(), list(X)[:10])), FisherDiscriminant()
     )
-    costs = {"fp": "fee", "fn": "loss"}
+    costs = {"fp": "fee", "tp": "fee", "fn": "loss"}
     tuner = ThresholdTuner(pipeline, costs=costs, max_alert_rate=0.05).fit(X, rare[1])
     assert_exported(tuner, X, 1e-10)
 

@@ -101,15 +101,20 @@ def test_positives_of_zero_weight_do_not_count(data):
         tune_threshold(y, X[:, 0], sample_weight=1 - y)
 
 
-@pytest.mark.parametrize("name", ["sample_weight", "groups"])
-def test_a_guarantee_needs_independent_unweighted_rows(data, spy, fits, name):
-    params = {name: np.arange(1000) % 20 + 1}
-    with pytest.raises(ValueError, match="independent rows of equal weight"):
-        ThresholdTuner(spy, **GUARANTEE).fit(*data, **params)
+def test_a_guarantee_needs_unweighted_rows(data, spy, fits):
+    weights = np.arange(1000) % 20 + 1
+    with pytest.raises(ValueError, match="rows of equal weight"):
+        ThresholdTuner(spy, **GUARANTEE).fit(*data, weights)
     assert not fits
-    tuner = ThresholdTuner(spy, cv=0.3).fit(*data, **params)
-    with pytest.raises(ValueError, match="independent rows of equal weight"):
+    tuner = ThresholdTuner(spy, cv=0.3).fit(*data, weights)
+    with pytest.raises(ValueError, match="rows of equal weight"):
         tuner.retune(**GUARANTEE)
+
+
+def test_a_guarantee_needs_enough_groups(data, spy, fits):
+    with pytest.raises(ValueError, match=r"there are 6 .* counting each group once"):
+        ThresholdTuner(spy, **GUARANTEE).fit(*data, groups=np.arange(1000) % 20)
+    assert not fits
 
 
 def test_a_scorer_that_cannot_take_the_weights_fails_at_once(data, spy, fits):
@@ -123,8 +128,6 @@ def test_a_frozen_model_refuses_what_it_would_ignore(data, spy):
     frozen = FrozenEstimator(spy.fit(*data))
     with pytest.raises(ValueError, match="cv=3 would be ignored"):
         ThresholdTuner(frozen, cv=3).fit(*data)
-    with pytest.raises(ValueError, match="groups would be ignored"):
-        ThresholdTuner(frozen).fit(*data, groups=np.arange(1000))
     with pytest.raises(TypeError, match=r"\['note'\] would be ignored"):
         ThresholdTuner(frozen).fit(*data, note=1)
     with pytest.raises(NotFittedError):

@@ -228,7 +228,7 @@ def test_a_rule_separates_rows_whose_probabilities_saturate(model, cv, pos_label
 
     budget = {"max_alert_rate": 0.02}
     fitted = ThresholdTuner(model, cv=cv, **budget).fit(X, y)
-    for strict in fitted, tuner.retune(**budget), tuner.retune(X, y, **budget):
+    for strict in fitted, tuner.retune(**budget), tuner.retune(X + 1e-6, y, **budget):
         strict = pickle.loads(pickle.dumps(strict))
         assert strict.response_method_ != "predict_proba"
         assert np.mean(strict.predict(X) == pos_label) == pytest.approx(0.02, abs=0.005)
@@ -255,7 +255,7 @@ def test_a_scorer_gets_no_weights_that_it_declined(data, request_):
     with config_context(enable_metadata_routing=True):
         scorer = make_scorer(unweighted_f1).set_score_request(sample_weight=request_)
         model = LogisticRegression().set_fit_request(sample_weight=False)
-        tuner = ThresholdTuner(model, scoring=scorer, cv=0.5).fit(X, y, 1.0 + y)
+        tuner = ThresholdTuner(model, scoring=scorer, cv=0.5).fit(X + 1, y, 1.0 + y)
         tuner = tuner.retune(X, y, sample_weight=1.0 + y)
         assert tuner.score(X, y, 1.0 + y) == f1_score(y, tuner.predict(X))
         tune_threshold(y, X[:, 0], scoring=scorer, sample_weight=1.0 + y)

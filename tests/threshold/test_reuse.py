@@ -93,7 +93,7 @@ def test_retune_equals_a_new_fit_and_trains_nothing(data, spy, fits, goal):
 
 def test_retune_on_new_rows_keeps_the_positive_class_and_can_guarantee(data, spy):
     X, y = data
-    tuner = ThresholdTuner(spy).fit(X, y)
+    tuner = ThresholdTuner(spy).fit(X + 1, y)
     rows = np.argsort(-y)[:130]
     goal = {"min_recall": 0.8, "confidence": 0.9}
     retuned = tuner.retune(X[rows], y[rows], **goal)

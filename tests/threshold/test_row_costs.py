@@ -184,7 +184,8 @@ def test_retune_goes_to_and_from_costs_by_row():
     for unkept in tuned(costs=None), plain.retune(X_new, y_new):
         with pytest.raises(ValueError, match="'amount', which was not kept"):
             unkept.retune(costs=COSTS)
-        assert share_of_ideal(unkept.retune(X, y, costs=COSTS).predict(X_new)) > 0.98
+        retuned = unkept.retune(*payments(4000, 2)[:2], costs=COSTS)
+        assert share_of_ideal(retuned.predict(X_new)) > 0.98
 
 
 def test_the_positive_class_may_sort_first():

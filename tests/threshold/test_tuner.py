@@ -172,8 +172,8 @@ def test_the_users_arrays_are_neither_changed_nor_kept(data):
     weights = np.exp(X[:, 2])
     for array in (X, y, weights):
         array.setflags(write=False)
-    tuner = ThresholdTuner(LogisticRegression()).fit(X, y, weights)
-    tuner = tuner.retune(X, y, sample_weight=weights)
+    tuner = ThresholdTuner(LogisticRegression()).fit(X[500:], y[500:], weights[500:])
+    tuner = tuner.retune(X[:500], y[:500], sample_weight=weights[:500])
     summary = tuner.summary()
     for array in (X, y, weights):
         array.setflags(write=True)

@@ -62,8 +62,11 @@ def test_confidence_stops_at_the_order_statistic(tuner):
         assert tuner.retune(X, confidence=0.95).predict(TODAY).sum() == most
     with pytest.raises(ValueError, match="needs at least 29"):
         tuner.retune(TODAY[:20], confidence=0.95)
-    with pytest.raises(ValueError, match="independent rows"):
-        tuner.retune(TODAY, groups=np.arange(500) // 2, confidence=0.95)
+    visits, who = TODAY.repeat(2, axis=0), np.arange(1000) // 2
+    visits[:, 2] += np.arange(1000) * 1e-9
+    assert (
+        tuner.retune(visits, groups=who, confidence=0.95).predict(TODAY).sum() == most
+    )
 
 
 def test_a_later_retune_keeps_to_the_unlabelled_rows(data):
@@ -74,7 +77,8 @@ def test_a_later_retune_keeps_to_the_unlabelled_rows(data):
     with pytest.raises(ValueError, match="last tuned on rows without labels"):
         reset.retune(min_recall=0.5)
     assert reset.retune(threshold=0.3, max_alert_rate=None).threshold_ == 0.3
-    assert reset.retune(*data).best_score_ == tuner.retune(*data).best_score_
+    labelled = data[0] + 0.1, data[1]
+    assert reset.retune(*labelled).best_score_ == tuner.retune(*labelled).best_score_
 
 
 def test_costs_by_row_rank_by_saving_and_stop_at_zero(tuner, data):
@@ -83,7 +87,9 @@ def test_costs_by_row_rank_by_saving_and_stop_at_zero(tuner, data):
         for rows in (data[0], TODAY)
     )
     costs = {"fp": 4, "fn": "amount"}
-    by_row = tuner.fit(X, data[1]).retune(X, data[1], costs=costs, max_alert_rate=None)
+    by_row = tuner.fit(X.assign(amount=X["amount"] + 1), data[1]).retune(
+        X, data[1], costs=costs, max_alert_rate=None
+    )
     savings = by_row.decision_function(today)
     for start in by_row, tuner:
         reset = start.retune(today, costs=costs, max_alert_rate=0.1)
