@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from skimbal._columns.inference import ColumnSelection
+from skimbal._columns.inference import ColumnKinds, ColumnSelection
 from skimbal._mlp.config import ClassWeight
 from skimbal._mlp.estimator import BaseMLP
 from skimbal._mlp.monotonic import Constraints
@@ -32,6 +32,10 @@ hidden_layer_sizes : sequence of int, default=(32, 32)
         one-hot and out-of-fold target encoding for categories and ids, calendar parts
         for dates, and a linear model for free text. The hidden layers then take Muon
         steps. None feeds X as it is to networks trained by AdamW alone.
+    column_kinds : dict, default=None
+        The kinds of some columns, by name or position: "number", "category", "date",
+        "text" or "unused". The others are inferred. A number that is declared a date is
+        a time: 20240317 is parsed, and a count of days gives only a trend.
     categorical_features : array-like of str, int or bool, default=None
         Names, positions or a mask of columns to read as categories, whatever they look
         like. Text, category types and integer ids are recognised without it.
@@ -127,6 +131,7 @@ class FocalMLPClassifier(BaseMLP):
         max_epochs: int | str = "auto",
         n_estimators: int = 5,
         encoding: str | None = "auto",
+        column_kinds: ColumnKinds = None,
         categorical_features: ColumnSelection = None,
         monotonic_cst: Constraints = None,
         early_stopping: str | bool = "auto",
@@ -146,6 +151,7 @@ class FocalMLPClassifier(BaseMLP):
         self.max_epochs = max_epochs
         self.n_estimators = n_estimators
         self.encoding = encoding
+        self.column_kinds = column_kinds
         self.categorical_features = categorical_features
         self.monotonic_cst = monotonic_cst
         self.early_stopping = early_stopping
@@ -190,6 +196,7 @@ class WeightedMLPClassifier(BaseMLP):
         max_epochs: int | str = "auto",
         n_estimators: int = 5,
         encoding: str | None = "auto",
+        column_kinds: ColumnKinds = None,
         categorical_features: ColumnSelection = None,
         monotonic_cst: Constraints = None,
         early_stopping: str | bool = "auto",
@@ -208,6 +215,7 @@ class WeightedMLPClassifier(BaseMLP):
         self.max_epochs = max_epochs
         self.n_estimators = n_estimators
         self.encoding = encoding
+        self.column_kinds = column_kinds
         self.categorical_features = categorical_features
         self.monotonic_cst = monotonic_cst
         self.early_stopping = early_stopping

@@ -46,6 +46,10 @@ class Kind(ABC):
         """
         return None
 
+    def extra_kinds(self, column: Column) -> "tuple[Kind, ...]":
+        """Return the further ways to read a training column, if this one loses some."""
+        return ()
+
     def partial_fit(self, column: Column) -> Self:
         """Return this kind, with whatever a later chunk of the column adds to it."""
         return self

@@ -8,7 +8,7 @@ repeat, are unused.
 as a time or an id. That does not change how it is read, only how it is encoded.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import TypeAlias
@@ -27,6 +27,7 @@ from skimbal._utils.arrays import Matrix
 from skimbal._utils.validation import Header
 
 ColumnSelection: TypeAlias = Sequence[str] | Sequence[int] | np.ndarray | None
+ColumnKinds: TypeAlias = Mapping[str, str] | Mapping[int, str] | None
 
 # Fewer rows than this do not show whether whole numbers are ids or serial numbers.
 MIN_ID_ROWS = 500

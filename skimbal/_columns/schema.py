@@ -4,7 +4,7 @@
 `Schema`, and reads X by it. `Schema.transform` reads later rows in the same way.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import inf
@@ -28,15 +28,16 @@ from skimbal._columns.containers import (
     only_row,
 )
 from skimbal._columns.inference import (
+    ColumnKinds,
     ColumnSelection,
     categorical_mask,
     constant_columns,
     infer_kind,
 )
 from skimbal._columns.numeric import Numeric, RawNumeric
-from skimbal._columns.text import Text
+from skimbal._columns.text import Text, extra_text_kinds
 from skimbal._persistence.codec import saved_as
-from skimbal._utils.arrays import Matrix
+from skimbal._utils.arrays import Matrix, to_dense
 from skimbal._utils.validation import Header
 
 # Raw values beyond this overflow the squared gradients in single precision.
@@ -48,7 +49,8 @@ class Table:
     """X as a matrix of numbers, with NaN for a missing cell.
 
     `values` is the user's own matrix, never to be written to, or a copy of their frame.
-    Only in a copy is an unused column zero.
+    Only in a copy is an unused column zero. After X's own columns come those of the
+    schema's `extras`.
     """
 
     schema: "Schema"
@@ -57,7 +59,12 @@ class Table:
 
     @classmethod
     def from_training_data(
-        cls, X: Any, *, raw: bool = False, categorical_features: ColumnSelection = None
+        cls,
+        X: Any,
+        *,
+        raw: bool = False,
+        categorical_features: ColumnSelection = None,
+        column_kinds: ColumnKinds = None,
     ) -> "Table":
         """Infer a schema from X, and read X by it. Raw columns must all be numbers."""
         X = as_frame_or_matrix(X)
@@ -82,6 +89,15 @@ class Table:
         return Table(self.schema, self.values[rows], texts)
 
 
+@saved_as("ExtraColumn")
+@dataclass(frozen=True)
+class ExtraColumn:
+    """A second reading of one of X's columns, such as the words among its numbers."""
+
+    source: int  # the position of that column
+    kind: Kind
+
+
 @saved_as("Schema")
 @dataclass(frozen=True)
 class Schema:
@@ -99,6 +115,7 @@ class Schema:
     # A mask of the categorical and unused columns of a frame that held strings, which
     # an exported model must take as strings too.
     had_strings: np.ndarray | None
+    extras: tuple[ExtraColumn, ...] = ()
 
     @classmethod
     def from_kinds(
@@ -107,15 +124,19 @@ class Schema:
         kinds: Sequence[Kind],
         unused: np.ndarray,
         had_strings: np.ndarray | None = None,
+        extras: tuple[ExtraColumn, ...] = (),
     ) -> Self:
         """Gather fitted kinds. An empty list stands for plain numbers throughout."""
         return cls(
             header=header,
-            kinds=None if set(kinds) <= {Numeric(), Unused()} else tuple(kinds),
+            kinds=None
+            if set(kinds) <= {Numeric(), Unused()} and not extras
+            else tuple(kinds),
             default_kind=Numeric(),
             raw=False,
             unused=unused if unused.any() else None,
             had_strings=had_strings,
+            extras=extras,
         )
 
     @classmethod
@@ -123,8 +144,25 @@ class Schema:
         """Return the schema of ``encoding=None``, which infers nothing."""
         return cls(header, None, RawNumeric(), raw=True, unused=None, had_strings=None)
 
+    @property
+    def width(self) -> int:
+        """The number of columns in a `Table`: those of X, and then the extra ones."""
+        return self.header.n_columns + len(self.extras)
+
+    def source(self, column: int) -> int:
+        """Return the position in X of what a table's column is read from."""
+        n_own = self.header.n_columns
+        return column if column < n_own else self.extras[column - n_own].source
+
+    def name(self, column: int) -> str | int:
+        """Return that column's name, or its position if it has none."""
+        source = self.source(column)
+        return self._names[source] if self._names else source
+
     def kind(self, column: int) -> Kind:
-        """Return how the column at this position is read."""
+        """Return how a table's column is read."""
+        if column >= self.header.n_columns:
+            return self.extras[column - self.header.n_columns].kind
         if self.unused is not None and self.unused[column]:
             return Unused()
         return self.default_kind if self.kinds is None else self.kinds[column]
@@ -138,7 +176,21 @@ class Schema:
     @property
     def takes_matrix(self) -> bool:
         """Whether a matrix of floats, with dates in seconds, can stand for X."""
-        return all(kind.takes_floats for kind in self.kinds or ())
+        return self.kinds is None or all(kind.takes_floats for kind in self._all_kinds)
+
+    def without(self, columns: Collection[int]) -> "Schema":
+        """Return this schema, with some of a table's columns no longer read."""
+        if not columns:
+            return self
+        n_own = self.header.n_columns
+        kinds = [Unused() if j in columns else k for j, k in enumerate(self._all_kinds)]
+        extras = map(
+            ExtraColumn, map(self.source, range(n_own, self.width)), kinds[n_own:]
+        )
+        unused = np.array([kind == Unused() for kind in kinds[:n_own]])
+        return self.from_kinds(
+            self.header, kinds[:n_own], unused, self.had_strings, tuple(extras)
+        )
 
     def transform(self, X: Any, estimator: BaseEstimator | None = None) -> Table:
         """Check X against the training columns, and read it as they were read.
@@ -151,14 +203,28 @@ class Schema:
 
     def partial_fit(self, X: Any, estimator: BaseEstimator | None = None) -> "Schema":
         """Return this schema, with the new categories of a later chunk appended."""
-        if not any(isinstance(kind, Categorical) for kind in self.kinds or ()):
+        if self.kinds is None or not any(
+            isinstance(kind, Categorical) for kind in self._all_kinds
+        ):
             return self
         X = self._validate(X, estimator)
         if isinstance(X, Matrix):
             return self  # and `transform` refuses it
-        columns = enumerate(iter_columns(X, self.header))
-        kinds = tuple(self.kind(j).partial_fit(column) for j, column in columns)
-        return replace(self, kinds=kinds)
+        kinds, n_own = list(self._all_kinds), self.header.n_columns
+        for j, column in self._columns(X):
+            kinds[j] = kinds[j].partial_fit(column)
+        extras = (
+            replace(e, kind=k) for e, k in zip(self.extras, kinds[n_own:], strict=True)
+        )
+        return replace(self, kinds=tuple(kinds[:n_own]), extras=tuple(extras))
+
+    def _columns(self, X: IntoDataFrame | Records) -> Iterator[tuple[int, Column]]:
+        """Yield the position of each of a table's columns, with its column of X."""
+        for source, column in enumerate(iter_columns(X, self.header)):
+            yield source, column
+            for j, extra in enumerate(self.extras, self.header.n_columns):
+                if extra.source == source:
+                    yield j, column
 
     def _validate(self, X: Any, estimator: BaseEstimator | None) -> FrameOrMatrix:
         """Check the number and the names of the columns."""
@@ -190,6 +256,9 @@ class Schema:
                 "The model was fitted on a frame with text or category columns, so X "
                 f"must be a frame too, or a list of dicts; got {type(X).__name__}."
             )
+        if self.extras:  # a matrix holds nothing that they would read
+            missing = np.full((X.shape[0], len(self.extras)), np.nan)
+            X = np.hstack([to_dense(X), missing])
         return Table(self, X)
 
     def _read_numeric_frame(self, X: Any) -> Table:
@@ -200,8 +269,8 @@ class Schema:
         return Table(self, values)
 
     def _read_columns(self, X: IntoDataFrame | Records) -> Table:
-        values, texts = np.empty((len(X), self.header.n_columns), order="F"), {}
-        for j, column in enumerate(iter_columns(X, self.header)):
+        values, texts = np.empty((len(X), self.width), order="F"), {}
+        for j, column in self._columns(X):
             kind = self.kind(j)
             values[:, j] = kind.transform(column)
             if isinstance(kind, Text):
@@ -211,10 +280,11 @@ class Schema:
     def _read_row(self, cells: list[object], X: FrameOrMatrix) -> Table:
         """Read one row cell by cell, which is several times faster than by columns."""
         kinds, texts = self._all_kinds, {}
+        cells = cells + [cells[extra.source] for extra in self.extras]
         row = [kind.read_cell(cell) for kind, cell in zip(kinds, cells, strict=True)]
         while None in row:  # a cell that its kind reads only as a column
             j = row.index(None)
-            kind, column = kinds[j], Column(self._names[j], [cells[j]])
+            kind, column = kinds[j], Column(self.name(j), [cells[j]])
             row[j] = kind.transform(column).item()
             if isinstance(kind, Text):
                 texts[j] = kind.texts(column)
@@ -229,7 +299,7 @@ class Schema:
 
     @cached_property
     def _all_kinds(self) -> list[Kind]:
-        return list(map(self.kind, range(self.header.n_columns)))
+        return list(map(self.kind, range(self.width)))
 
 
 def _fit_matrix(X: Matrix, header: Header, is_categorical: np.ndarray) -> Table:
@@ -245,6 +315,8 @@ def _fit_frame(
 ) -> Table:
     """Infer each column's kind and read it in one pass, to factorize it only once."""
     kinds, texts = [], {}
+    extras: list[ExtraColumn] = []
+    extra_values = []
     values = np.empty((len(X), header.n_columns), order="F")
     had_strings = np.zeros(header.n_columns, bool)
     for j, column in enumerate(iter_columns(X, header)):
@@ -254,8 +326,16 @@ def _fit_frame(
             had_strings[j] = any(isinstance(c, str) for c in column.unique.values)
         if isinstance(kind, Text):
             texts[j] = kind.texts(column)
+        for extra in *kind.extra_kinds(column), *extra_text_kinds(kind, column):
+            if isinstance(extra, Text):
+                texts[header.n_columns + len(extras)] = extra.texts(column)
+            extras.append(ExtraColumn(j, extra))
+            extra_values.append(extra.transform(column))
+    if extras:
+        values = np.vstack([values.T, extra_values]).T
     unused = np.array([kind == Unused() for kind in kinds])
-    table = Table(Schema.from_kinds(header, kinds, unused, had_strings), values, texts)
+    schema = Schema.from_kinds(header, kinds, unused, had_strings, tuple(extras))
+    table = Table(schema, values, texts)
     _check_finite(table, X)
     return table
 
@@ -279,7 +359,9 @@ def _check_finite(table: Table, X: FrameOrMatrix) -> None:
     j = int(at[1] if isinstance(values, np.ndarray) else values.indices[at])
     name: object = j
     if not isinstance(X, Matrix):
-        name = [column.name for column in iter_columns(X, table.schema.header)][j]
+        name = [column.name for column in iter_columns(X, table.schema.header)][
+            table.schema.source(j)
+        ]
     remedy = "Replace it with a number, or with NaN if it is unknown."
     if raw:
         remedy = (

@@ -70,6 +70,11 @@ class Text(Kind):
         return np.array([*_unique_texts(column), ""], object)[column.unique.inverse]
 
 
+def extra_text_kinds(kind: Kind, column: Column) -> tuple[Text, ...]:
+    """Return a reading as text for a column of another kind, if it may be of use."""
+    return ()
+
+
 def _unique_texts(column: Column) -> list[str]:
     return [as_text(cell).strip() for cell in column.unique.values]
 

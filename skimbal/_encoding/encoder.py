@@ -107,24 +107,25 @@ class FeatureEncoder:
     def describe(self, schema: Schema) -> str:
         """Return a line for each column, with its kind and its features."""
         kinds = schema.column_kinds()
-        names = list(kinds)
+        names = list(map(schema.name, range(schema.width)))
         made: defaultdict[int, list[str]] = defaultdict(list)
         for block in self.blocks:
             for column, count in Counter(block.feature_columns.tolist()).items():
-                made[column].append(block.describe(count))
+                if column < schema.width:
+                    made[schema.source(column)].append(block.describe(count))
         for column in self.sparse.columns.tolist():
             made[column].append("scaled value, kept sparse")
         for output in self.derived_columns:
             for column in output.sources:
-                made[column].append(output.description.format(*names))
+                made[schema.source(column)].append(output.description.format(*names))
 
         lines = [
             f"{name!r} ({kinds[name]}): "
             + (", ".join(dict.fromkeys(made[column])) or "no features")
-            for column, name in enumerate(names[:MAX_DESCRIBED_COLUMNS])
+            for column, name in enumerate(list(kinds)[:MAX_DESCRIBED_COLUMNS])
         ]
-        if len(names) > len(lines):
-            lines.append(f"... and {len(names) - len(lines):,} more columns")
+        if len(kinds) > len(lines):
+            lines.append(f"... and {len(kinds) - len(lines):,} more columns")
         return "\n".join(lines)
 
     def is_sparse(self, values: Matrix) -> bool:

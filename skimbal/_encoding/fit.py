@@ -135,10 +135,14 @@ def _plan(
         time_columns=orderings[:MAX_TIME_COLUMNS],
         max_one_hot=_max_one_hot(schema),
     )
+    text_encoders = {j: TextEncoder.fit(data, j, rng) for j in texts}
+    unread = [j for j in texts if text_encoders[j] is None]
+    encode_as = {j: kind for j, kind in encode_as.items() if j not in unread}
+    data = replace(data, table=replace(data.table, schema=schema.without(unread)))
     extractors = (
         DateFeatures.fit(sample, [j for j in dates if j not in monotonic], test),
         TargetEncoder(tuple(statistics)),
-        *(TextEncoder.fit(data, j, rng) for j in texts),
+        *filter(None, text_encoders.values()),
     )
     return _Plan(data, tuple(each for each in extractors if each.outputs), encode_as)
 
@@ -152,7 +156,7 @@ def _fit_blocks(
     codes: np.ndarray,
 ) -> tuple[Block, ...]:
     """Offer the table's columns and the derived ones to every block."""
-    derived = dict(enumerate(encoder.derived_columns, start=schema.header.n_columns))
+    derived = dict(enumerate(encoder.derived_columns, start=schema.width))
     kinds = kinds | {j: "weak" if d.is_weak else "number" for j, d in derived.items()}
     target_encoded = {j for j in derived if derived[j].is_target_encoded}
     # A spike in a target encoding is not where members and new rows have theirs.

@@ -46,9 +46,12 @@ class TextEncoder(Extractor):
     intercept: np.ndarray  # (models, targets)
 
     @classmethod
-    def fit(cls, data: TrainingData, column: int, rng: np.random.Generator) -> Self:
+    def fit(
+        cls, data: TrainingData, column: int, rng: np.random.Generator
+    ) -> Self | None:
+        """Fit the models of a text column, or return None if they are of no use."""
         if np.count_nonzero(data.labels.sizes) < 2:
-            name = list(data.table.schema.column_kinds())[column]
+            name = data.table.schema.name(column)
             raise ValueError(
                 f"Column {name!r} of X is free text, whose words are learned from the "
                 "first chunk, but that has only one class. Start with several classes."

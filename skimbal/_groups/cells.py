@@ -46,7 +46,10 @@ class Cells:
         """Take the cells as a network has read them."""
         names, kinds = table.schema.header.names, table.schema.kinds or ()
         dates = tuple(j for j, kind in enumerate(kinds) if kind.name == "date")
-        return cls(table.values, () if names is None else tuple(names), dates)
+        values = table.values
+        if table.schema.extras:
+            values = values[:, : table.schema.header.n_columns]
+        return cls(values, () if names is None else tuple(names), dates)
 
     @classmethod
     def from_data(cls, X: Any) -> Self:

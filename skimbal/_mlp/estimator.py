@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from skimbal._columns.containers import FrameOrMatrix, as_frame_or_matrix, copy_cells
-from skimbal._columns.inference import ColumnSelection
+from skimbal._columns.inference import ColumnKinds, ColumnSelection
 from skimbal._columns.schema import Table
 from skimbal._encoding.training_data import TrainingData
 from skimbal._groups.duplicates import expand_counts
@@ -71,6 +71,7 @@ class FittedMLP:
 class BaseMLP(LogOddsClassifier[FittedMLP]):
     """An ensemble of perceptrons. Subclasses supply the options."""
 
+    column_kinds: ColumnKinds
     categorical_features: ColumnSelection
     monotonic_cst: Constraints
     encoding: str | None
@@ -345,7 +346,10 @@ class BaseMLP(LogOddsClassifier[FittedMLP]):
     def _read_first(self, config: Config, X: FrameOrMatrix) -> Table:
         """Infer the kind of each column, and read X."""
         return Table.from_training_data(
-            X, raw=config.raw, categorical_features=self.categorical_features
+            X,
+            raw=config.raw,
+            categorical_features=self.categorical_features,
+            column_kinds=self.column_kinds,
         )
 
     def _read(self, X: Any) -> Table:

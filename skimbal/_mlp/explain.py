@@ -14,7 +14,7 @@ from typing import Self, cast
 import numpy as np
 from scipy import sparse
 
-from skimbal._columns.schema import Table
+from skimbal._columns.schema import Schema, Table
 from skimbal._encoding.base import AugmentedMatrix
 from skimbal._encoding.encoder import FeatureEncoder, IdentityEncoder
 from skimbal._encoding.numeric import MAX_SPARSE_DENSITY, RobustScaler
@@ -97,7 +97,7 @@ class Explainer:
     @cached_property
     def _zero_reference(self) -> "_Reference":
         schema, encoder = self.model.schema, self.model.encoder
-        zeros = Table(schema, sparse.csr_array((1, schema.header.n_columns)))
+        zeros = Table(schema, sparse.csr_array((1, schema.width)))
         features = encoder.encode_parts(encoder.augment(zeros)[:])[0]
         return _Reference.from_features(self.model, to_dense(features))
 
@@ -122,7 +122,7 @@ class Explainer:
     @cached_property
     def _column_map(self) -> "_ColumnMap":
         encoder = cast(FeatureEncoder, self.model.encoder)
-        return _ColumnMap.from_encoder(encoder, self.model.schema.header.n_columns)
+        return _ColumnMap.from_encoder(encoder, self.model.schema)
 
 
 def weight_norms(model: Model) -> np.ndarray:
@@ -140,7 +140,7 @@ def weight_norms(model: Model) -> np.ndarray:
         for _ in range(block.width)
     ]
     variances = np.where(is_scaled, 1, np.abs(encoder.means * (1 - encoder.means)))
-    column_map = _ColumnMap.from_encoder(encoder, model.schema.header.n_columns)
+    column_map = _ColumnMap.from_encoder(encoder, model.schema)
     by_column = column_map.share((dense * variances)[np.newaxis])[0]
     by_column[encoder.sparse.columns] += rest * MAX_SPARSE_DENSITY
     return np.sqrt(by_column)
@@ -226,16 +226,17 @@ class _ColumnMap:
     links: sparse.csr_array  # (features, columns), one where a feature reads a column
 
     @classmethod
-    def from_encoder(cls, encoder: FeatureEncoder, n_columns: int) -> Self:
+    def from_encoder(cls, encoder: FeatureEncoder, schema: Schema) -> Self:
         derived = encoder.derived_columns
-        sources = [
-            (j,) if j < n_columns else derived[j - n_columns].sources
+        read = [
+            (j,) if j < schema.width else derived[j - schema.width].sources
             for block in encoder.blocks
             for j in block.feature_columns.tolist()
         ]
+        sources = [sorted(set(map(schema.source, own))) for own in read]
         columns = np.array([j for own in sources for j in own], np.intp)
         starts = np.cumsum([0, *map(len, sources)])
-        shape = len(sources), n_columns
+        shape = len(sources), schema.header.n_columns
         return cls(sparse.csr_array((np.ones(len(columns)), columns, starts), shape))
 
     def share(self, amounts: np.ndarray) -> np.ndarray:

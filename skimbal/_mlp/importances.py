@@ -73,7 +73,7 @@ def _mean_contributions(
 ) -> np.ndarray:
     """Return each class's mean size of contributions, summed over the outputs."""
     averaging = _class_averaging(encoded.labels[rows])
-    sizes = np.zeros((len(averaging), encoded.matrix.values.shape[1]))
+    sizes = np.zeros((len(averaging), explainer.model.schema.header.n_columns))
     for part in explainer.slices(len(rows), encoded.matrix):
         for contributions in explainer.contributions(encoded.matrix[rows[part]]):
             sizes += averaging[:, part] @ abs(contributions)

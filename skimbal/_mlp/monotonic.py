@@ -144,7 +144,8 @@ def feature_signs(encoder: Encoder, signs: np.ndarray | None) -> np.ndarray | No
     """
     if signs is None or isinstance(encoder, IdentityEncoder):
         return signs
-    signs = np.pad(signs, (0, len(encoder.derived_columns)))
+    # The extra and the derived columns, which come after those of X, are free.
+    signs = np.pad(signs, (0, encoder.dense_columns.max(initial=0) + 1))
     by_block = [
         signs[block.feature_columns] * (not isinstance(block, MissingIndicator))
         for block in encoder.blocks

@@ -13,7 +13,14 @@ def to_keras(model: Model) -> keras.Model:
     """Return a Keras model that maps rows of numbers to class probabilities."""
     values = keras.Input((model.schema.header.n_columns,), dtype="float64")
     xp = Namespace.from_module(ops, constant=np.array, matmul=_matmul)
-    log_odds = ops.transpose(model.log_odds(xp, values, {}))
+    # Numbers hold nothing that the extra columns would read.
+    padding = (0, 0), (0, len(model.schema.extras))
+    table = (
+        ops.pad(values, padding, constant_values=np.nan)
+        if model.schema.extras
+        else values
+    )
+    log_odds = ops.transpose(model.log_odds(xp, table, {}))
     if model.ensemble.n_outputs > 1:
         return keras.Model(values, ops.softmax(log_odds))
     return keras.Model(values, ops.sigmoid(ops.concatenate([-log_odds, log_odds], 1)))

@@ -14,6 +14,8 @@ from skimbal._persistence.state import TAG, State, tagged, without
 
 def from_format_4(state: State) -> State:
     """Upgrade every record in a fitted estimator's result."""
+    if "hidden_layer_sizes" in state:
+        state = state | {"column_kinds": None}
     if "_result" not in state:
         return state
     return state | {"_result": _upgraded(state["_result"])}

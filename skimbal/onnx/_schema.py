@@ -60,6 +60,7 @@ def _read_columns(schema: Schema, X: Columns) -> Tensor:
     if schema.header.names is None and schema.takes_matrix and not had_strings:
         return X.join()
     columns = [_read_column(schema, j, column) for j, column in enumerate(X.columns)]
+    columns += [columns[0] * np.nan for _ in schema.extras]
     return np.concatenate(columns, 1)
 
 
