@@ -4,8 +4,9 @@ A benchmark is a script of *parts*. Each part is a function that yields the rows
 tables as dicts. It takes `peers` if it can leave out other libraries' models, and
 `seeds` if it repeats over seeds.
 
-Only the ablation depends on skimbal's private names, with the exact Shapley values and
-the time to find related rows. So to measure another release, put its folder on ``PYTHONPATH``.
+Only the ablation, the exact Shapley values and the time to find related rows depend on
+skimbal's private names. So to measure another release, put its folder on
+``PYTHONPATH``.
 """
 
 import argparse

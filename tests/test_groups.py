@@ -182,6 +182,11 @@ def test_visits_may_be_many_and_their_labels_may_differ(visits, kept):
     assert_same_groups(find(np.c_[traits, noise(y, 1)], y).ids, who)
 
 
+def test_an_id_with_age_and_sex_is_found_where_labels_agree_only_mostly():
+    traits, y, who = patients(0, kept=0.8)
+    assert_same_groups(find(ENTITIES["id, age and sex"](traits, who), y).ids, who)
+
+
 def test_patients_are_found_among_several_classes_in_any_row_order():
     traits, _, who = patients(0)
     X, y = np.c_[traits, noise(who, 1)], np.digitize(traits[:, 0], [1, 1.6])

@@ -38,9 +38,11 @@ from skimbal._utils.labels import Labels
 
 Key: TypeAlias = list[int]  # positions among a sample's columns
 
-# The least similarity, as a log-likelihood ratio, where labels agree fully. Entities of
-# more than the usual number of rows need more in proportion.
+# The least similarity, as a log-likelihood ratio. Entities of more rows than are usual
+# need more in proportion.
 MIN_SIMILARITY, USUAL_ENTITY_ROWS = 4, 20
+# A value of fewer rows is worth little as signal, and needs less label agreement.
+SMALL_ENTITY_ROWS = 10
 MIN_LABEL_AGREEMENT = 0.5  # unless rows are alike in mostly measurements
 MIN_MEASUREMENTS = 3
 MIN_Z_SCORE = 3  # for a column to count as similar
@@ -109,14 +111,22 @@ def _links(cells: Cells, labels: Labels, rows: np.ndarray) -> Iterator[_Link]:
         if is_linked.mean() < MIN_LINKED_SHARE:
             continue
         agreement = _label_agreement(offered, codes, sample.rows[is_linked])
-        excess_size = max(np.median(sizes[is_linked]) / USUAL_ENTITY_ROWS, 1)
-        if sample.are_mostly_measurements(similarities > 0):
-            evidence = agreement * similarity
-        else:
-            evidence = agreement**2 * similarity * (agreement >= MIN_LABEL_AGREEMENT)
-        if evidence >= MIN_SIMILARITY * excess_size:
+        size = float(np.median(sizes[is_linked]))
+        is_measured = sample.are_mostly_measurements(similarities > 0)
+        if _is_entity(similarity, agreement, size, is_measured):
             passed.add(sample.partition(key))
             yield _Link(cells.describe(columns), values, agreement * is_linked.mean())
+
+
+def _is_entity(
+    similarity: float, agreement: float, size: float, is_measured: bool
+) -> bool:
+    """Weigh the two tests together, for a key whose usual value has `size` rows."""
+    needed = MIN_SIMILARITY * max(size / USUAL_ENTITY_ROWS, 1)
+    if is_measured and agreement * similarity >= needed:
+        return True
+    needed *= min(size / SMALL_ENTITY_ROWS, 1)
+    return agreement >= MIN_LABEL_AGREEMENT and agreement**2 * similarity >= needed
 
 
 def _most_rows(n_rows: int) -> float:
