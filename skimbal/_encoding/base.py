@@ -151,8 +151,21 @@ class ColumnSummary:
     def median(self) -> float:
         return float(self.quantiles(0.5))
 
-    def quantiles(self, shares: ArrayLike, *, balanced: bool = False) -> np.ndarray:
-        reached = np.cumsum(self.balanced_counts if balanced else self.counts)
+    def quantiles(self, shares: ArrayLike) -> np.ndarray:
+        return self._quantiles(self.counts, shares)
+
+    def bin_edges(self) -> np.ndarray:
+        """Return quantiles in which every class counts equally.
+
+        No value counts for more than one bin of the whole, so that a column that is
+        mostly zero still has bins for the rest.
+        """
+        counts = self.balanced_counts
+        counts = np.minimum(counts, counts.sum() / self.max_bins)
+        return np.unique(self._quantiles(counts, np.linspace(0, 1, self.max_bins + 1)))
+
+    def _quantiles(self, counts: np.ndarray, shares: ArrayLike) -> np.ndarray:
+        reached = np.cumsum(counts)
         return self.values[np.searchsorted(reached, np.multiply(shares, reached[-1]))]
 
     def frequent_categories(self) -> np.ndarray:

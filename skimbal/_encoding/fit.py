@@ -10,7 +10,7 @@ import numpy as np
 from skimbal._columns.inference import infer_number_role
 from skimbal._columns.schema import Schema
 from skimbal._encoding.base import Block, ColumnSummary, Extractor
-from skimbal._encoding.datetime import DateFeatures, PatternTest, choose_time_folds
+from skimbal._encoding.datetime import DateFeatures, PatternTest
 from skimbal._encoding.encoded_data import EncodedData
 from skimbal._encoding.encoder import FeatureEncoder, IdentityEncoder
 from skimbal._encoding.numeric import (
@@ -23,6 +23,7 @@ from skimbal._encoding.one_hot import MissingIndicator, OneHot
 from skimbal._encoding.selection import select_target_encodings
 from skimbal._encoding.target import TargetEncoder
 from skimbal._encoding.text import TextEncoder
+from skimbal._encoding.time_folds import choose_time_folds
 from skimbal._encoding.training_data import TrainingData
 from skimbal._utils.arrays import Matrix, dense_columns
 from skimbal._utils.labels import balanced_sample
@@ -119,8 +120,9 @@ def _plan(
     orderings = dates + [j for j in roles if roles[j].is_serial]
     id_candidates = [j for j in roles if roles[j].may_be_id and j not in monotonic]
 
-    data = replace(data, time_folds=choose_time_folds(data, dates))
     sample = data.sample(rows)
+    time_folds = choose_time_folds(sample, dates, [*categories, *id_candidates])
+    data, sample = (replace(each, time_folds=time_folds) for each in (data, sample))
     others = [j for j in columns if j not in (*rising, *texts)] if rising else []
     test = PatternTest.from_data(sample, others)
     encode_as = dict(kinds)

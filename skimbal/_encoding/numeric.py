@@ -59,7 +59,6 @@ class PiecewiseLinear(Block):
     """A feature for each quantile bin, which rises from 0 to 1 across that bin.
 
     This is the piecewise-linear encoding of Gorishniy et al. (2022), arXiv:2203.05556.
-    Every class counts equally in the quantiles, so that the rare one gets its bins.
     """
 
     fill: np.ndarray  # for each column, the value that stands for a missing one
@@ -75,10 +74,7 @@ class PiecewiseLinear(Block):
             for summary in summaries
             if summary.n_numbers == 2 or (summary.takes_bins and summary.max_bins > 1)
         ]
-        edges = [
-            np.unique(s.quantiles(np.linspace(0, 1, s.max_bins + 1), balanced=True))
-            for s in summaries
-        ]
+        edges = [summary.bin_edges() for summary in summaries]
         return cls(
             positions(summaries),
             fill=np.array([summary.median for summary in summaries]),

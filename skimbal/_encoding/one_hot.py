@@ -10,7 +10,7 @@ from skimbal._encoding.base import Block, ColumnSummary, positions
 from skimbal._persistence.codec import saved_as
 from skimbal._utils.namespace import Array, Namespace
 
-MAX_SPIKES = 2
+MAX_SPIKES, MIN_SPIKE_ROWS, MIN_SPIKE_SHARE = 2, 8, 0.01
 
 
 @saved_as("OneHot")
@@ -65,10 +65,14 @@ class MissingIndicator(Block):
 
 
 def _spikes(summary: ColumnSummary) -> np.ndarray:
-    """Return the most frequent values that have over thrice each neighbour's rows."""
-    counts = summary.counts
+    """Return the most frequent values that have over thrice each neighbour's rows.
+
+    A value that is frequent only in a rare class counts too.
+    """
+    counts, balanced = summary.counts, summary.balanced_counts
     neighbours = np.maximum(np.append(0, counts[:-1]), np.append(counts[1:], 0))
-    is_frequent = counts >= max(8, counts.sum() / 100)
+    shares = np.maximum(counts / counts.sum(), balanced / balanced.sum() / 2)
+    is_frequent = (counts >= MIN_SPIKE_ROWS) & (shares >= MIN_SPIKE_SHARE)
     spikes = np.flatnonzero(is_frequent & (counts > 3 * neighbours))
-    largest_first = spikes[np.argsort(-counts[spikes])]
+    largest_first = spikes[np.argsort(-shares[spikes])]
     return summary.values[largest_first[: min(MAX_SPIKES, summary.max_one_hot)]]

@@ -1,4 +1,4 @@
-"""Choosing what to target-encode: categories, integer ids, and pairs of them.
+"""Choosing what to target-encode: categories, numbers that recur, and pairs of them.
 
 Each choice is a score test on the labels' residuals. Only agreement between different
 folds counts, so that neither chance nor related rows make a column seem useful.
@@ -16,15 +16,17 @@ from sklearn.linear_model import LogisticRegression
 from skimbal._encoding.target import TargetStatistics, earlier_sums
 from skimbal._encoding.training_data import N_FOLDS, TrainingData
 
-# The z-scores that it takes to treat integers as ids, and to order an id's rows.
+# The z-scores that it takes to treat numbers as ids, and to order an id's rows.
 MIN_ID_Z, MIN_ORDER_Z = 4, 5
 MIN_ID_VALUES, MAX_IDS = 7, 24
 N_BINS = 24  # within which the labels are compared
 # A trend that is fitted to true ids takes some of their z-score, but leaves this share.
 SHARE_LEFT_BY_TREND = 0.5
 MIN_SMOOTHING, MAX_SMOOTHING = 0.5, 20
+TYPICAL_VARIANCE = 0.5  # of the effects on the log-odds that the tests are best at
 
 MAX_PAIRED_COLUMNS, MAX_PAIRS = 12, 24
+MAX_PAIR_OUTPUTS = 192  # since each pair has one for each target class
 # The z-score that it takes to choose a pair. Where at least half the pairs have it, a
 # pair is likelier than not to matter, and the lower one applies.
 MIN_PAIR_Z, LOWER_PAIR_Z = 4, 0
@@ -35,20 +37,20 @@ MIN_NEW_VARIANCE = 0.05
 def select_target_encodings(
     data: TrainingData,
     categories: Sequence[int],
-    integers: Sequence[int],
+    numbers: Sequence[int],
     time_columns: Sequence[int],
     max_one_hot: int,
 ) -> list[TargetStatistics]:
     """Choose among these columns, and return empty statistics for those chosen.
 
-    A category is chosen if it has too many values to one-hot encode. Integers are if
+    A category is chosen if it has too many values to one-hot encode. Numbers are if
     they act as ids: single values say more than their neighbourhood and a trend do.
     """
     candidates = {
-        j: _Candidate.from_keys((j,), data.column(j)) for j in [*categories, *integers]
+        j: _Candidate.from_keys((j,), data.column(j)) for j in [*categories, *numbers]
     }
-    z_scores = {j: _id_z_score(data, candidates[j]) for j in integers}
-    ids = [j for j in integers if z_scores[j] > MIN_ID_Z]
+    z_scores = {j: _id_z_score(data, candidates[j]) for j in numbers}
+    ids = [j for j in numbers if z_scores[j] > MIN_ID_Z]
     ids.sort(key=lambda j: -z_scores[j])
     chosen = [j for j in categories if candidates[j].n_values > max_one_hot]
     chosen += ids[:MAX_IDS]
@@ -57,7 +59,7 @@ def select_target_encodings(
     statistics = [_empty_statistics(data, candidates[j], order[j]) for j in chosen]
     if any(candidates[j].n_values > max_one_hot for j in chosen):
         unordered = [each for j, each in candidates.items() if order.get(j) is None]
-        pairs = _select_pairs(data, unordered)
+        pairs = _select_pairs(data, unordered)[: MAX_PAIR_OUTPUTS // len(data.targets)]
         statistics += [_empty_statistics(data, pair, None) for pair in pairs]
     return statistics
 
@@ -123,25 +125,34 @@ class _Candidate:
         """Measure how well a category's residuals agree from fold to fold."""
         cells, size = self.codes * N_FOLDS + folds, self.n_values * N_FOLDS
 
+        sums, variances = (
+            np.bincount(cells, each, size).reshape(-1, N_FOLDS)
+            for each in (residuals.values, residuals.variances)
+        )
+        # Beyond some size a category's effect is known, and more rows add nothing. So
+        # a default value that most rows have does not drown out the others.
+        weights = 1 / (1 + TYPICAL_VARIANCE * variances.sum(axis=1, keepdims=True))
+        sums, variances = weights * sums, weights * variances
+
         def across_folds(by_fold: np.ndarray) -> float:
             """Sum the products of each category's totals in two different folds."""
-            totals = by_fold.reshape(-1, N_FOLDS).sum(axis=1)
-            return totals @ totals - by_fold @ by_fold
+            totals = by_fold.sum(axis=1)
+            return totals @ totals - np.vdot(by_fold, by_fold)
 
-        sums = np.bincount(cells, residuals.values, size)
-        expected = across_folds(np.bincount(cells, residuals.variances, size))
+        expected = across_folds(variances)
         if expected < 1e-9:
             return _Effect(0, 0)
         agreement = across_folds(sums)
-        error = np.sqrt(2 * max(across_folds(sums * sums), expected))
-        return _Effect(agreement / error, agreement / expected)
+        by_chance = max(across_folds(sums * sums), across_folds(weights * variances))
+        return _Effect(agreement / np.sqrt(2 * by_chance), agreement / expected)
 
     def largest_effect(self, data: TrainingData) -> _Effect:
         """Return that on the class in which the categories differ most."""
         by_class = (
-            self.effect(data.folds, Residuals.from_bins(data, k)) for k in data.targets
+            self.effect(data.folds, Residuals.from_bins(data, k))
+            for k in data.seen_targets
         )
-        return max(by_class, key=lambda effect: effect.z_score)
+        return max(by_class, key=lambda effect: effect.z_score, default=_Effect(0, 0))
 
     def out_of_fold_sums(self, folds: np.ndarray, amounts: np.ndarray) -> np.ndarray:
         """For each row, sum the `amounts` of its category's rows outside its fold.
@@ -156,16 +167,20 @@ class _Candidate:
 def _empty_statistics(
     data: TrainingData, candidate: _Candidate, time_column: int | None
 ) -> TargetStatistics:
-    """Smooth by empirical Bayes: the more, the less the categories differ."""
+    """Smooth by empirical Bayes: the more, the less the categories differ.
+
+    The variance is a rough estimate and too little smoothing does more harm than too
+    much, so the usual amount is doubled.
+    """
     variance = max(candidate.largest_effect(data).variance, 1e-9)
-    smoothing = float(np.clip(1 / variance, MIN_SMOOTHING, MAX_SMOOTHING))
+    smoothing = float(np.clip(2 / variance, MIN_SMOOTHING, MAX_SMOOTHING))
     return TargetStatistics.empty(
         candidate.columns, data.targets, smoothing, time_column
     )
 
 
 def _id_z_score(data: TrainingData, candidate: _Candidate) -> float:
-    """Test whether single integers say more than their neighbours and a trend do."""
+    """Test whether single values say more than their neighbours and a trend do."""
     if candidate.n_values < MIN_ID_VALUES:
         return 0
     # Bins by the root of the count, so that a frequent value leaves some to the rest.
@@ -185,7 +200,7 @@ def _id_z_score(data: TrainingData, candidate: _Candidate) -> float:
         left_by_trend = within((N_BINS + 1) * steps + neighbourhoods, target)
         return min(within(neighbourhoods, target), left_by_trend / SHARE_LEFT_BY_TREND)
 
-    return max(map(for_class, data.targets))
+    return max(map(for_class, data.seen_targets), default=0)
 
 
 def _isotonic_steps(data: TrainingData, codes: np.ndarray, target: int) -> np.ndarray:

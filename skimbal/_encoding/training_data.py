@@ -18,7 +18,8 @@ from skimbal._utils.labels import Labels
 from skimbal._utils.oversampling import find_parents
 
 N_FOLDS = 10
-MAX_TARGETS = 8
+# Of more classes, only the rarest are target encoded, and only they choose the columns.
+MAX_TARGETS, MAX_TESTED_TARGETS = 128, 8
 
 
 @saved_as("TimeFolds")
@@ -92,8 +93,9 @@ class TrainingData:
 
     @property
     def seen_targets(self) -> list[int]:
-        """Those of them that have rows."""
-        return [k for k in self.targets.tolist() if self.labels.sizes[k]]
+        """The rarest of them that have rows, on which tests choose the features."""
+        seen = [k for k in self.targets.tolist() if self.labels.sizes[k]]
+        return seen[:MAX_TESTED_TARGETS]
 
     @cached_property
     def weights(self) -> np.ndarray:
