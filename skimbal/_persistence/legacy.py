@@ -4,15 +4,22 @@ Unlike the rest of this folder, they build on live classes. ``import skimbal`` i
 this module, so that their records can be loaded.
 """
 
+import re
 from collections.abc import Hashable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
+from sklearn.utils import murmurhash3_32
 
 from skimbal._columns.base import Kind
 from skimbal._columns.categorical import UNKNOWN, changed_type_error
 from skimbal._columns.containers import Column
+from skimbal._encoding.text import TextEncoder
 from skimbal._persistence.codec import saved_as
+
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{_UNSPACED}!?]|[^\W{_UNSPACED}]+")
 
 
 @saved_as("LegacyCategorical")
@@ -34,3 +41,26 @@ class LegacyCategorical(Kind):
             if isinstance(new, str) != isinstance(known, str):
                 raise changed_type_error(column, new, known)
         return column.unique.to_rows(codes)
+
+
+@saved_as("LegacyTextEncoder")
+@dataclass(frozen=True)
+class LegacyTextEncoder(TextEncoder):
+    """The text models of formats 3 and 4, on the TF-IDF of words and their pairs."""
+
+    idf: np.ndarray
+
+    def _encode(self, texts: np.ndarray, model: int) -> np.ndarray:
+        coef, intercept = self._models[model]
+        scores = np.empty((len(texts), len(intercept)))
+        for i, text in enumerate(texts):
+            words = _WORD.findall(text.lower())
+            terms = [*words, *map(" ".join, pairwise(words))]
+            hashes = abs(np.fromiter(map(murmurhash3_32, terms), np.int64)) % 2**20
+            places = np.sort(self._places[hashes])
+            places = places[: places.searchsorted(len(self.terms))]
+            counts = places.searchsorted(places, "right") - places.searchsorted(places)
+            tf_idf = (1 + np.log(counts)) * self.idf[places]
+            shares = tf_idf / counts  # since a term is listed each time that it occurs
+            scores[i] = shares @ coef[places] / (np.sqrt(shares @ tf_idf) or 1)
+        return np.column_stack([list(map(len, texts)), scores + intercept])

@@ -32,6 +32,7 @@ from skimbal.onnx._columns import (
 from skimbal.onnx._numeric import unsupported
 from skimbal.onnx._pipelines import FlatModel, transform
 from skimbal.onnx._schema import read_table
+from skimbal.onnx._text import with_traced_texts
 from skimbal.onnx._tracer import ML_DOMAIN, Graph, Tensor, element_type, take
 
 OPSET, ML_OPSET = 20, 4
@@ -68,7 +69,8 @@ def to_onnx(model: BaseEstimator) -> onnx.ModelProto:
         "X". One fitted on a frame or records has an input of shape (n, 1) for each
         column, by name, which is optional if a pipeline drops the column:
 
-        - Strings for a category of text, with "", None, NaN or NA for missing.
+        - Strings for a category of text or for strings that never repeat, with "",
+          None, NaN or NA for missing.
         - int64 for a category of ids beyond 2**53, with -2**63 for missing.
         - Otherwise float64, with dates in seconds since 1970 and NaN for missing.
 
@@ -233,7 +235,8 @@ def _log_odds(classifier: BaseMLP | FisherDiscriminant, X: Columns) -> Tensor:
     if isinstance(classifier, FisherDiscriminant):
         return X.join_finite() @ classifier.coef_.T + classifier.intercept_
     model = classifier._fitted.model
-    log_odds = model.log_odds(X.graph.namespace, read_table(model.schema, X), {})
+    values = read_table(model.schema, X)
+    log_odds = with_traced_texts(model, X).log_odds(X.graph.namespace, values, {})
     # `Predictor` rounds too, so that the order of the sums does not show.
     return np.transpose(log_odds).astype(np.float32).astype(np.float64)
 

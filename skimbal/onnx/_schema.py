@@ -18,14 +18,14 @@ from skimbal._columns.base import Unused
 from skimbal._columns.categorical import UNKNOWN, Categorical, NumericCategorical
 from skimbal._columns.cells import BOOLEAN_DIGITS, as_text, is_missing, to_number
 from skimbal._columns.schema import MAX_RAW, Schema
-from skimbal._columns.text import Text
+from skimbal._columns.text import ShortText, Text
 from skimbal._persistence.legacy import LegacyCategorical
 from skimbal.onnx._columns import NUMBERS, STRINGS, Column, Columns, number_dtype
-from skimbal.onnx._tracer import Tensor, look_up, take
+from skimbal.onnx._text import is_blank, read_texts
+from skimbal.onnx._tracer import STRING_OPSET, Tensor, look_up, take
 
 ListedCategorical: TypeAlias = Categorical | LegacyCategorical
 
-_STRING_OPSET = 20  # the first that can split strings and match patterns
 _NUMERAL = r"-?0*[0-9]{1,15}(\.[0-9]{0,15}0*)?"
 # A graph folds only the case of ASCII letters, so it lists the usual forms of others.
 _CASES = str, str.lower, str.upper, str.title, str.capitalize, str.casefold
@@ -50,17 +50,26 @@ def free_text_error(columns: list[str | int]) -> ValueError:
 
 
 def _check_no_free_text(schema: Schema) -> None:
-    names = list(schema.column_kinds())
-    if texts := [n for j, n in enumerate(names) if isinstance(schema.kind(j), Text)]:
+    if texts := [
+        schema.name(j) for j in range(schema.width) if schema.kind(j) == Text()
+    ]:
         raise free_text_error(texts)
 
 
 def _read_columns(schema: Schema, X: Columns) -> Tensor:
     had_strings = schema.had_strings is not None and schema.had_strings.any()
+    had_strings = had_strings or ShortText() in (schema.kinds or ())
     if schema.header.names is None and schema.takes_matrix and not had_strings:
         return X.join()
-    columns = [_read_column(schema, j, column) for j, column in enumerate(X.columns)]
-    columns += [columns[0] * np.nan for _ in schema.extras]
+    columns: list[Tensor] = []
+    for j in range(schema.width):
+        kind, column = schema.kind(j), X.columns[schema.source(j)]
+        if isinstance(kind, ShortText):  # whose checksum shows only if it is missing
+            columns.append(np.where(is_blank(read_texts(schema, j, X)), nan, 0.0))
+        elif j < len(X):
+            columns.append(_read_column(schema, j, column))
+        else:
+            columns.append(columns[0] * nan)
     return np.concatenate(columns, 1)
 
 
@@ -132,7 +141,7 @@ def _read_folded(kind: Categorical, x: Tensor) -> Tensor:
         for key, code in zip(keys, table, strict=False)
         if code != UNKNOWN and re.fullmatch(_NUMERAL, key)
     }
-    if not numerals or x.graph.opset < _STRING_OPSET:
+    if not numerals or x.graph.opset < STRING_OPSET:
         return codes
     is_numeral = x.graph.apply("RegexFullMatch", folded, pattern=_NUMERAL)
     numbers = np.where(is_numeral, folded, np.array("nan", object)).astype(NUMBERS)
@@ -163,7 +172,7 @@ def _fold(x: Tensor) -> Tensor:
     # Any other locale may be missing from the server.
     options = {"case_change_action": "LOWER", "is_case_sensitive": 1, "locale": "C"}
     words = graph.apply("StringNormalizer", words, **options)
-    if graph.opset >= _STRING_OPSET:
+    if graph.opset >= STRING_OPSET:
         words = graph.apply("StringSplit", words, maxsplit=0)
     start, end = np.array([1]), np.array([np.iinfo(np.int64).max])
     rows = np.reshape(graph.apply("Slice", words, start, end), (-1, 1))

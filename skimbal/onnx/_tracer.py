@@ -25,6 +25,7 @@ from scipy.special import expit
 from skimbal._utils.namespace import NUMPY, Namespace, Operation
 
 ML_DOMAIN = "ai.onnx.ml"
+STRING_OPSET = 20  # the first that can split strings and match patterns
 # A search compares a key with up to this many pivots at once, since for one row each
 # node costs more than its arithmetic.
 MAX_PIVOTS = 64
