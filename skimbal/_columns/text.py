@@ -120,4 +120,5 @@ def _is_free_text(column: Column) -> bool:
 
 def _words(text: str) -> list[str]:
     """Split text into words, without numbers or the hexadecimal parts of an id."""
-    return [word for word in _WORD.findall(text.casefold()) if word.strip(hexdigits)]
+    words = _WORD.findall(text.casefold())
+    return [word for word in words if word.strip(hexdigits) and not word.isdecimal()]

@@ -42,7 +42,7 @@ class TermMatrix:
         self,
         is_target: np.ndarray,
         weights: np.ndarray,
-        is_used: np.ndarray | bool = True,
+        is_used: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return coefficients of shape (terms, targets), and each target's intercept.
 
@@ -59,7 +59,7 @@ class TermMatrix:
 
         prior = PRIOR_COUNT * X.data.mean() / np.float32(total or 1)
         ratios = np.log((mean_in + prior) / (mean_out + prior))
-        scales = np.sqrt(np.abs(ratios) * self.idf) * np.reshape(is_used, (-1, 1))
+        scales = np.sqrt(np.abs(ratios) * self.idf) * is_used[:, None]
         scales = _divide(scales, np.sqrt(self.mean_squares @ scales**2))
         penalty = np.float32(ALPHA / (total or 1))
 

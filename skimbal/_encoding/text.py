@@ -9,7 +9,7 @@ predicts held-out labels better than their own category does.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -63,15 +63,9 @@ class TextEncoder(Extractor):
         rows = _sample_rows(data, MAX_TEXT_CHARACTERS / _mean_length(texts), rng)
         is_target, texts = _is_target(data, rows), texts[rows]
         counts = sparse.vstack([_count_terms(texts[s]) for s in _slices(texts)], "csr")
-
-        frequencies = np.bincount(counts.indices)
-        terms = np.flatnonzero(frequencies > 1)
-        commonest = np.argsort(-frequencies[terms], stable=True)
-        terms = np.sort(terms[commonest[: MAX_COEFFICIENTS // is_target.shape[1]]])
-        matrix = TermMatrix.from_counts(counts[:, terms])
-        models = [matrix.fit_ridge(is_target, w) for w in _model_weights(data, rows)]
-        coef, intercept = zip(*models, strict=True)
-        return cls(column, terms, np.stack(coef, axis=1), np.stack(intercept))
+        terms = _commonest(counts, is_target.shape[1])
+        counts, weights = counts[:, terms], _model_weights(data, rows)
+        return cls(column, terms, *_fit_models(counts, is_target, weights))
 
     @property
     def outputs(self) -> list[DerivedColumn]:
@@ -87,10 +81,13 @@ class TextEncoder(Extractor):
 
     def cross_fit(self, data: TrainingData) -> np.ndarray:
         texts = data.table.texts.get(self.column, np.full(len(data), "", object))
-        encoded = np.empty((len(data), len(self.outputs)))
-        for model in range(N_MODELS):
-            if (is_held_out := data.folds % N_MODELS == model).any():
-                encoded[is_held_out] = self._encode_in_slices(texts[is_held_out], model)
+        return self._encode_out_of_fold(texts, data.folds)
+
+    def _encode_out_of_fold(self, texts: np.ndarray, folds: np.ndarray) -> np.ndarray:
+        encoded = np.empty((len(texts), len(self.outputs)))
+        for model in np.unique(folds % N_MODELS):
+            is_held_out = folds % N_MODELS == model
+            encoded[is_held_out] = self._encode_in_slices(texts[is_held_out], model)
         return encoded
 
     def _encode_in_slices(self, texts: np.ndarray, model: int) -> np.ndarray:
@@ -101,13 +98,19 @@ class TextEncoder(Extractor):
 
     def _encode(self, texts: np.ndarray, model: int) -> np.ndarray:
         """Return each text's length and scores, with no sparse matrix on the way."""
-        coef, intercept = self._models[model]
-        buffer, sums = Buffer.join(map(fold, texts)), 0.0
-        for hashes, bounds, weight in hash_terms(buffer):
-            of_terms = coef.take(self._places.take(hashes), axis=0)
-            sums += weight * np.add.reduceat(of_terms, bounds[:-1])
-        lengths = buffer.sizes[:, None]
+        buffer = Buffer.join(map(fold, texts))
+        sums = sum(
+            weight * np.add.reduceat(self._look_up(hashes, model), bounds[:-1])
+            for hashes, bounds, weight in hash_terms(buffer)
+        )
+        lengths, intercept = buffer.sizes[:, None], self._models[model][1]
         return np.concatenate([lengths, sums / np.sqrt(lengths) + intercept], axis=1)
+
+    def _look_up(self, hashes: np.ndarray, model: int) -> np.ndarray:
+        """Return the coefficients of some hashes. Wrapping spares a check of each."""
+        if model == MEAN_MODEL and self.intercept.shape[1] == 1:
+            return self._coef_by_hash.take(hashes, 0, None, "wrap")
+        return self._models[model][0].take(self._places.take(hashes), axis=0)
 
     def _score_outputs(self, description: str) -> list[DerivedColumn]:
         n_scores = self.intercept.shape[1]
@@ -122,12 +125,18 @@ class TextEncoder(Extractor):
         return places
 
     @cached_property
+    def _coef_by_hash(self) -> np.ndarray:
+        """The mean model's, in a table that would be too large for many classes."""
+        return self._models[MEAN_MODEL][0][self._places]
+
+    @cached_property
     def _models(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """The coefficients and intercepts of each model, and then of their mean.
 
         A last row of zeros stands for any other term.
         """
-        coefs = [*self.coef.swapaxes(0, 1), self.coef.mean(axis=1)]
+        mean = self.coef.mean(axis=1, dtype=self.intercept.dtype)
+        coefs = [*self.coef.swapaxes(0, 1), mean]
         intercepts = [*self.intercept, self.intercept.mean(axis=0)]
         padded = (np.pad(coef, ((0, 1), (0, 0))) for coef in coefs)
         return list(zip(padded, intercepts, strict=True))
@@ -143,9 +152,13 @@ class SubstringEncoder(TextEncoder):
         cls, data: TrainingData, column: int, rng: np.random.Generator
     ) -> Self | None:
         """Fit the models, or return None if they add nothing to the column's values."""
-        _, first, values, counts = np.unique(data.column(column), True, True, True)
-        n_elsewhere = _count_elsewhere(data, values, data.weights)
-        is_rare = n_elsewhere < MIN_COMMON_ROWS
+        _, first, values, counts = np.unique(
+            data.column(column),
+            return_index=True,
+            return_inverse=True,
+            return_counts=True,
+        )
+        is_rare = _count_elsewhere(data, values, data.weights) < MIN_COMMON_ROWS
         sizes = np.bincount(data.labels.codes[is_rare], minlength=1)
         if sizes.sum() - sizes.max() < MIN_SUBSTRING_Z**2 / 2:
             return None  # so few could not pass the test
@@ -157,31 +170,22 @@ class SubstringEncoder(TextEncoder):
         keys, has = list_substrings(texts[distinct])
         if not len(keys):
             return None
+        is_target = _is_target(data, rows)
+        terms = _commonest(has, is_target.shape[1])
+        keys, has = keys[terms], has[:, terms][inverse]
 
         # What carries over to a new value is what many values share, not many rows.
         shares = np.minimum(MIN_COMMON_ROWS / counts[values[rows]], 1)
-        weights = [shares * own for own in _model_weights(data, rows)]
-        is_target, has = _is_target(data, rows), has[inverse]
-        chosen = [_strongest(has, is_target, own) for own in weights]
-        used = np.unique(chosen)
-        matrix = TermMatrix.from_counts(has[:, used])
-        coef, intercept = zip(
-            *(
-                matrix.fit_ridge(is_target, own, np.isin(used, terms))
-                for own, terms in zip(weights, chosen, strict=True)
-            ),
-            strict=True,
-        )
-        scores = np.empty(is_target.shape)
-        for model in range(N_MODELS):
-            is_held_out = data.folds[rows] % N_MODELS == model
-            scores[is_held_out] = matrix.counts[is_held_out] @ coef[model]
-        if (
-            _z_score(data, values, rows[is_rare[rows]], scores[is_rare[rows]])
-            < MIN_SUBSTRING_Z
-        ):
-            return None
-        return cls(column, keys[used], np.stack(coef, axis=1), np.stack(intercept))
+        weights = shares * _model_weights(data, rows)
+        is_chosen = np.array([_strongest(has, is_target, own) for own in weights])
+        terms = np.flatnonzero(is_chosen.any(axis=0))
+        models = _fit_models(has[:, terms], is_target, weights, is_chosen[:, terms])
+        encoder = cls(column, keys[terms], *models)
+
+        tested = rows[is_rare[rows]]
+        scores = encoder._encode_out_of_fold(texts[values[tested]], data.folds[tested])
+        helps = _z_score(data, values, tested, scores) > MIN_SUBSTRING_Z
+        return encoder if helps else None
 
     @property
     def outputs(self) -> list[DerivedColumn]:
@@ -207,10 +211,32 @@ def _is_target(data: TrainingData, rows: np.ndarray) -> np.ndarray:
     return data.labels.codes[rows, None] == _targets(data)
 
 
-def _model_weights(data: TrainingData, rows: np.ndarray) -> list[np.ndarray]:
-    """Return the rows' weights in each model, which are zero if it leaves them out."""
-    models = data.folds[rows] % N_MODELS
-    return [data.weights[rows] * (models != model) for model in range(N_MODELS)]
+def _model_weights(data: TrainingData, rows: np.ndarray) -> np.ndarray:
+    """Return each model's row weights, with zero for the rows that it leaves out."""
+    is_used = data.folds[rows] % N_MODELS != np.arange(N_MODELS)[:, None]
+    return data.weights[rows] * is_used
+
+
+def _fit_models(
+    counts: sparse.csr_array,
+    is_target: np.ndarray,
+    weights: np.ndarray,
+    is_chosen: np.ndarray | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return `coef` and `intercept`, given each model's weights and mask of terms."""
+    matrix = TermMatrix.from_counts(counts)
+    masks = np.ones((N_MODELS, 1), bool) if is_chosen is None else is_chosen
+    models = map(partial(matrix.fit_ridge, is_target), weights, masks)
+    coef, intercept = zip(*models, strict=True)
+    return np.stack(coef, axis=1), np.stack(intercept)
+
+
+def _commonest(counts: sparse.csr_array, n_targets: int) -> np.ndarray:
+    """Return the terms that are in two texts or more, as far as there is room."""
+    frequencies = np.bincount(counts.indices)
+    terms = np.flatnonzero(frequencies > 1)
+    order = np.argsort(-frequencies[terms], stable=True)
+    return np.sort(terms[order[: MAX_COEFFICIENTS // n_targets]])
 
 
 def _sample_rows(
@@ -246,12 +272,14 @@ def _count_terms(texts: np.ndarray) -> sparse.csr_array:
 def _strongest(
     has: sparse.csr_array, is_target: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    """Return the terms of the highest Poisson deviance, for each target in turn."""
+    """Mark the terms of the highest Poisson deviance, as many for each target."""
     hits = weights[:, None] * is_target
     expected = np.outer(has.T @ weights, hits.sum(axis=0) / (weights.sum() or 1))
-    order = np.argsort(-kl_div(has.T @ hits, expected), axis=0, stable=True)
-    in_turn = order[:MAX_SUBSTRINGS].ravel()
-    return in_turn[np.sort(np.unique(in_turn, return_index=True)[1])[:MAX_SUBSTRINGS]]
+    deviances = kl_div(has.T @ hits, expected)
+    n_each = np.clip(MAX_SUBSTRINGS // is_target.shape[1], 1, len(deviances))
+    is_chosen = np.zeros(len(deviances), bool)
+    is_chosen[np.argpartition(deviances, -n_each, axis=0)[-n_each:]] = True
+    return is_chosen
 
 
 def _count_elsewhere(
@@ -289,4 +317,5 @@ def _z_score(
         products += weights * (is_target[rows] - share) * (score - mean)
         expected_variance += (weights * (score - mean)) ** 2 @ (share * (1 - share))
     by_value = np.bincount(values[rows], products)  # since a value's rows are related
-    return by_value.sum() / np.sqrt(max(by_value @ by_value, expected_variance, 1e-12))
+    variance = max(float(by_value @ by_value), expected_variance, 1e-12)
+    return by_value.sum() / np.sqrt(variance)

@@ -7,7 +7,7 @@ this module, so that their records can be loaded.
 import re
 from collections.abc import Hashable
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 from sklearn.utils import murmurhash3_32
@@ -52,15 +52,15 @@ class LegacyTextEncoder(TextEncoder):
 
     def _encode(self, texts: np.ndarray, model: int) -> np.ndarray:
         coef, intercept = self._models[model]
-        scores = np.empty((len(texts), len(intercept)))
-        for i, text in enumerate(texts):
-            words = _WORD.findall(text.lower())
-            terms = [*words, *map(" ".join, pairwise(words))]
-            hashes = abs(np.fromiter(map(murmurhash3_32, terms), np.int64)) % 2**20
-            places = np.sort(self._places[hashes])
-            places = places[: places.searchsorted(len(self.terms))]
-            counts = places.searchsorted(places, "right") - places.searchsorted(places)
-            tf_idf = (1 + np.log(counts)) * self.idf[places]
-            shares = tf_idf / counts  # since a term is listed each time that it occurs
-            scores[i] = shares @ coef[places] / (np.sqrt(shares @ tf_idf) or 1)
-        return np.column_stack([list(map(len, texts)), scores + intercept])
+        words = (_WORD.findall(text.lower()) for text in texts)
+        terms = [[*own, *map(" ".join, pairwise(own))] for own in words]
+        hashes = np.fromiter(map(murmurhash3_32, chain.from_iterable(terms)), np.int64)
+        rows = np.arange(len(texts)).repeat(list(map(len, terms)))
+        places = self._places[abs(hashes) % 2**20]
+        keys = (rows * len(coef) + places)[places < len(self.terms)]
+        keys, counts = np.unique(keys, return_counts=True)
+        rows, places = np.divmod(keys, len(coef))
+        tf_idf = (1 + np.log(counts)) * self.idf[places]
+        tf_idf /= np.sqrt(np.bincount(rows, tf_idf**2))[rows]
+        scores = [np.bincount(rows, c, len(texts)) for c in coef[places].T * tf_idf]
+        return np.transpose([list(map(len, texts)), *(scores + intercept[:, None])])

@@ -58,8 +58,8 @@ def _check_no_free_text(schema: Schema) -> None:
 
 def _read_columns(schema: Schema, X: Columns) -> Tensor:
     had_strings = schema.had_strings is not None and schema.had_strings.any()
-    had_strings = had_strings or ShortText() in (schema.kinds or ())
-    if schema.header.names is None and schema.takes_matrix and not had_strings:
+    takes_strings = had_strings or ShortText() in (schema.kinds or ())
+    if schema.header.names is None and schema.takes_matrix and not takes_strings:
         return X.join()
     columns: list[Tensor] = []
     for j in range(schema.width):

@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
+from skimbal._columns.text import ShortText, Text
+
 rng = np.random.default_rng(0)
 IDS = rng.integers(300, size=1000).tolist()
 WORDS = [f"word{i}" for i in range(200)]
@@ -42,9 +44,7 @@ def phrases(n_words, n=400, words=WORDS, space=" "):
         (phrases(12) * 3, "text"),
         (phrases(9, words=list("这件衣服很好看质量差退货了"), space=""), "text"),
         ([f"user{i}@{WORDS[i % 5]}.org" for i in range(99)], "text"),
-        ([f"id{i}" for i in range(99)], "unused"),
-        ([f"row {i}" for i in range(99)], "unused"),
-        ([rng.bytes(8).hex("-", 2) for _ in range(999)], "unused"),
+        ([f"id{i}" for i in range(19)], "unused"),
         (["a"] * 99 + ["A"], "unused"),
         ([7] * 9, "unused"),
         (["01/02/2024"] * 9, "unused"),
@@ -61,6 +61,22 @@ def test_a_kind_is_inferred_in_any_row_order(fitted, cells, kind):
         assert_array_equal(column.read([[1], np.inf, "text"]), 0)
     else:
         assert len(set(column.values[pd.notna(cells)])) == pd.Series(cells).nunique()
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [f"id{i}" for i in range(99)],
+        [f"row {i}" for i in range(99)],
+        [rng.bytes(8).hex("-", 2) for _ in range(999)],
+    ],
+)
+def test_unique_ids_are_not_free_text(fitted, cells):
+    assert fitted(cells).schema.kind(0) == ShortText()
+
+
+def test_free_text_may_have_a_category_dtype(fitted):
+    assert fitted(pd.Categorical(phrases(5))).schema.kind(0) == Text()
 
 
 def test_categories_are_read_as_positions(fitted):

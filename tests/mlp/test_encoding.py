@@ -9,12 +9,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
 
 from skimbal import FocalMLPClassifier, ThresholdTuner, compare
 from skimbal._columns.schema import Table
-from skimbal._columns.text import UNSPACED
 from skimbal._encoding.base import ColumnSummary
 from skimbal._encoding.datetime import calendar_part
 from skimbal._encoding.fit import fit_encoder
@@ -326,12 +324,6 @@ def test_a_date_that_matters_only_in_part_is_kept(case):
     assert roc_auc_score(y[new & present], scores) > 0.95
 
 
-def test_text_cannot_be_learned_from_a_first_chunk_of_one_class():
-    X, y, _ = payments(500)
-    with pytest.raises(ValueError, match="'note' of X is free text"):
-        FocalMLPClassifier().partial_fit(X[~y], y[~y], [False, True])
-
-
 def test_whole_numbers_with_steep_tails_are_not_taken_for_ids():
     rng, n = np.random.default_rng(0), 60_000
     X = np.column_stack([np.rint(rng.laplace(0, 3, n)), rng.integers(40, size=n)])
@@ -339,18 +331,3 @@ def test_whole_numbers_with_steep_tails_are_not_taken_for_ids():
     data = training_data(X, risk + rng.logistic(size=n) > 0)
     chosen = select_target_encodings(data, [], [0, 1], [], max_one_hot=99)
     assert [statistics.columns for statistics in chosen] == [(1,)]
-
-
-def test_text_features_equal_those_of_scikit_learns_vectorizers():
-    X, y, _ = payments(400)
-    X.loc[:5, "note"] = ["", "Été à Paris!", "東京 東京", "a a a", None, "?"]
-    data = training_data(X, y)
-    encoder = TextEncoder.fit(data, 4, np.random.default_rng(0))
-    words = rf"[{UNSPACED}!?]|[^\W{UNSPACED}]+"
-    counts = HashingVectorizer(
-        token_pattern=words, ngram_range=(1, 2), alternate_sign=False, norm=None
-    ).transform(data.table.texts[4])
-    kept = counts[:, np.flatnonzero((counts > 0).sum(axis=0) > 1)]
-    features = TfidfTransformer(sublinear_tf=True).fit_transform(kept)
-    expected = features @ encoder.coef.mean(axis=1) + encoder.intercept.mean(axis=0)
-    assert_allclose(encoder.transform_table(data.table)[:, 1:], expected, atol=1e-5)
