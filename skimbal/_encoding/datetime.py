@@ -1,11 +1,12 @@
 """Features of dates: calendar parts, differences between dates, and trends.
 
-Dates are seconds since 1970. New rows lie beyond the training dates, so noise that was
-fitted to the last weeks would be carried to all of them. A trend or a calendar part is
-therefore used only if a test finds that the labels vary along it.
+Dates are seconds since 1970 UTC, and their calendar parts are those of the local clock.
+New rows lie beyond the training dates, so noise that was fitted to the last weeks would
+be carried to all of them. A trend or a calendar part is therefore used only if a test
+finds that the labels vary along it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -14,6 +15,11 @@ from typing import Self
 import numpy as np
 from scipy.stats import chi2
 
+from skimbal._columns.base import Kind
+from skimbal._columns.date_numbers import COUNT
+from skimbal._columns.datetime import Datetime, UtcOffset
+from skimbal._columns.schema import Schema
+from skimbal._columns.time_zones import transitions, zone_name
 from skimbal._encoding.base import DerivedColumn, Extractor, Texts
 from skimbal._encoding.selection import Residuals, quantile_bins
 from skimbal._encoding.training_data import N_FOLDS, TimeFolds, TrainingData
@@ -32,6 +38,36 @@ _MONTH_STARTS = _MONTHS.astype("datetime64[D]").astype(np.float64)  # in days
 _MONTH_NUMBERS = np.arange(len(_MONTHS)) % 12 + 1.0
 
 
+@saved_as("LocalClock")
+@dataclass(frozen=True)
+class LocalClock:
+    """The clock of a column of dates: a zone's, or each row's own."""
+
+    column: int
+    zone: str  # such as "Europe/Paris" or "UTC-05:00"
+    offsets: int | None = None  # a column of offsets, which overrule it where present
+
+    @classmethod
+    def from_schema(cls, schema: Schema, column: int) -> Self | None:
+        """Return a column's clock, unless its seconds need no shift."""
+        for j, extra in enumerate(schema.extras, schema.header.n_columns):
+            if extra.source == column and isinstance(extra.kind, UtcOffset):
+                return cls(column, zone_name(extra.kind.usual), j)
+        kind = schema.kind(column)
+        if isinstance(kind, Datetime) and kind.zone and kind.zone != "UTC":
+            return cls(column, kind.zone)
+        return None
+
+    def transform(self, xp: Namespace, cells: Mapping[int, Array]) -> Array:
+        """Return the seconds since this clock showed the start of 1970."""
+        seconds = cells[self.column]
+        offsets = transitions(self.zone).offsets_at(xp, seconds)
+        if self.offsets is not None:
+            own = cells[self.offsets]
+            offsets = xp.where(xp.isnan(own), offsets, own)
+        return seconds + offsets
+
+
 @saved_as("DateFeatures")
 @dataclass(frozen=True)
 class DateFeatures(Extractor):
@@ -39,24 +75,35 @@ class DateFeatures(Extractor):
 
     parts: tuple[tuple[int, str], ...]  # a column, and one of the `CYCLES`
     differences: tuple[tuple[int, int], ...]  # the columns of a start and of an end
+    clocks: tuple[LocalClock, ...] = ()  # other columns have their parts in UTC
 
     @classmethod
     def fit(cls, data: TrainingData, dates: Sequence[int], test: "PatternTest") -> Self:
         """Choose the parts that the labels vary along, and the best differences."""
-        seconds = {j: data.column(j) for j in dates}
+        schema = data.table.schema
+        dates = [j for j in dates if _has_calendar(schema.kind(j))]
+        clocks = [c for j in dates if (c := LocalClock.from_schema(schema, j))]
+        seconds = {j: data.column(j) for j in (*dates, *_offset_columns(clocks))}
+        local = seconds | {c.column: c.transform(NUMPY, seconds) for c in clocks}
         parts = tuple(
             (j, part)
             for j in dates
             for part, cycle in CYCLES.items()
             # A part whose cycle the rows hardly span is only the trend in disguise.
             if np.nanmax(seconds[j]) - np.nanmin(seconds[j]) >= 1.5 * cycle
-            and test.p_value(calendar_part(NUMPY, seconds[j], part)) < MAX_PART_P_VALUE
+            and test.p_value(calendar_part(NUMPY, local[j], part)) < MAX_PART_P_VALUE
         )
         differences = sorted(
             combinations(dates, 2),
             key=lambda pair: test.p_value(seconds[pair[1]] - seconds[pair[0]]),
         )
-        return cls(parts, tuple(differences[:MAX_DIFFERENCES]))
+        clocks = [clock for clock in clocks if clock.column in dict(parts)]
+        return cls(parts, tuple(differences[:MAX_DIFFERENCES]), tuple(clocks))
+
+    @cached_property
+    def columns(self) -> np.ndarray:
+        sources = [j for output in self.outputs for j in output.sources]
+        return np.unique(sources + _offset_columns(self.clocks))
 
     @cached_property
     def outputs(self) -> list[DerivedColumn]:
@@ -67,9 +114,18 @@ class DateFeatures(Extractor):
 
     def transform(self, xp: Namespace, cells: Array, texts: Texts) -> Array:
         seconds = {j: cells[:, place] for place, j in enumerate(self.columns.tolist())}
-        derived = [calendar_part(xp, seconds[j], part) for j, part in self.parts]
+        local = seconds | {c.column: c.transform(xp, seconds) for c in self.clocks}
+        derived = [calendar_part(xp, local[j], part) for j, part in self.parts]
         derived += [seconds[end] - seconds[start] for start, end in self.differences]
         return xp.concatenate([xp.reshape(each, (-1, 1)) for each in derived], axis=1)
+
+
+def _has_calendar(kind: Kind) -> bool:
+    return not isinstance(kind, Datetime) or kind.unit != COUNT
+
+
+def _offset_columns(clocks: Sequence[LocalClock]) -> list[int]:
+    return [clock.offsets for clock in clocks if clock.offsets is not None]
 
 
 def calendar_part(xp: Namespace, seconds: Array, part: str) -> Array:

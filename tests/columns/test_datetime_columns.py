@@ -22,6 +22,17 @@ FORMATS = {
     **dict.fromkeys(["%d/%b/%Y:%H:%M:%S +0000", "%Y%m%dT%H%M%S"], "s"),
     **dict.fromkeys(["%d%b%Y:%H:%M:%S", "%d%b%y:%H:%M:%S"], "s"),
     **dict.fromkeys(["%Y-%m-%d %H:%M:%S IST", "%d/%m/%Y %H:%M:%S AEST"], "s"),
+    **dict.fromkeys(["%y-%b-%d", "%Y%m%d", "%Y_%m_%d", "%a %d/%m/%Y"], "D"),
+    **dict.fromkeys(["due %d/%m/%y", "dump_%Y%m%d.csv", "'%d %B %Y'"], "D"),
+    **dict.fromkeys(["%d/%m/%Y - %H:%M", "%Y%m%d%H%M", "%d.%m.%Y %H.%M Uhr"], "min"),
+    **dict.fromkeys(["%Y-%m-%d %H.%M", "%Y-%m-%d-%H-%M", "%d/%m/%Y %Hh%M"], "min"),
+    **dict.fromkeys(["%Y-%m-%d %H:%M:%S +0000 UTC", "%Y%m%d %H:%M:%S"], "s"),
+    **dict.fromkeys(["%Y-%m-%d-%H.%M.%S.%f", "%Y%m%d%H%M%S", "%Y%m%d_%H%M%S"], "s"),
+    **dict.fromkeys(["%Y:%m:%d %H:%M:%S", "%Y-%m-%dT%H-%M-%S"], "s"),
+    **dict.fromkeys(["%d-%b-%y %I.%M.%S.%f %p", "%b %d %Y %I:%M:%S:000%p"], "s"),
+    **dict.fromkeys(["[%d/%b/%Y:%H:%M:%S +0000]", "logged at %Y-%m-%d %H:%M:%S"], "s"),
+    **dict.fromkeys(["%a %b %d %Y %H:%M:%S GMT+0000 (Greenwich Mean Time)"], "s"),
+    **dict.fromkeys(["%Y-%m-%dT%H:%M:%S+00:00[Etc/UTC]", "IMG_%Y%m%d%H%M%S"], "s"),
 }
 
 
@@ -38,7 +49,8 @@ def test_a_spelling_equals_the_parsed_column(fitted, spelling, unit):
 
 
 def test_other_forms_of_an_instant_are_equal(fitted):
-    column, zoned = fitted(WHEN), WHEN.tz_localize("UTC").tz_convert("America/New_York")
+    column = fitted(WHEN.tz_localize("UTC"))
+    zoned = WHEN.tz_localize("UTC").tz_convert("America/New_York")
     for same in (
         WHEN.as_unit("ns"),
         WHEN.astype(str),
@@ -80,7 +92,7 @@ def test_numbers_in_a_date_column_are_refused(fitted, cells, unparseable):
 
 def test_an_unknown_zone_beside_another_is_named(fitted):
     unknown = WHEN.strftime("%Y-%m-%d %H:%M XYZ")
-    with pytest.raises(ValueError, match=r"Column 'a' of X .*'XYZ'"):
+    with pytest.raises(ValueError, match=r"Column 'a' of X .* XYZ'.*unknown"):
         fitted([*unknown, "2024-01-01 10:00 UTC"])
     for later in ["2024-01-01T10:00Z"], WHEN.tz_localize("UTC"):
         with pytest.raises(ValueError, match=r"Column 'a' of X .*'XYZ'"):
@@ -100,7 +112,88 @@ def test_the_century_is_fixed_at_fit(fitted, spelling, years):
 
 @pytest.mark.parametrize(
     "cells",
-    [["May", "June"], ["1.2.10", "1.3.11"], ["10-19", "20-29"], ["2010-11", "2015-16"]],
+    [
+        *(["May", "June"], ["10-19", "20-29"], ["2010-11", "2015-16"]),
+        *(["1.2.10", "1.3.11"], ["10.11.12", "12.10.11"], ["v2024.1.3", "v2024.2.1"]),
+    ],
 )
 def test_labels_are_not_taken_for_dates(fitted, cells):
     assert fitted(cells * 20).kind == "category"
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        *("10.{a}.{b}.{c}", "10.0.{a}.{b}:80{c:02}", "{a}.{b}.{c}", "2024.{c}.{b}-rc1"),
+        *("555-{c:03}-20{b:02}", "+1 ({c:03}) {b:03} 20{a:02}", "06 {a} {b} {c} 11"),
+        *("INV-2024-{b:02}", "2024-{c:05}", "202403{b:02}-{c:06}", "A-{a:02}-{a}-11"),
+        *("{c} Main St 20{a:02}", "Week {c} 2024", "{a}:00-{a}:{b:02}", "2024{c:04}"),
+        *("2024-{a:02}-01 to 2024-{a:02}-{b:02}", "00:1a:{a:02}:{b:02}:{c:02}:4f"),
+        *("{b} days {a:02}:00:00", "{a}-{b}-{c}-2024", "SEP-{c}{b}"),
+    ],
+)
+def test_versions_addresses_and_ids_are_not_dates(fitted, spelling):
+    fields = np.random.default_rng(0).integers(1, [13, 29, 99], size=(300, 3))
+    cells = [spelling.format(a=a, b=b, c=c) for a, b, c in fields]
+    assert fitted(cells * 3).kind != "date"
+
+
+GERMAN = [
+    "Jan",
+    "Feb",
+    "März",
+    "Apr",
+    "Mai",
+    "Juni",
+    "Juli",
+    "Aug",
+    "Sept",
+    "Okt",
+    "Nov",
+    "Dez",
+]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [f"{t.day}. {GERMAN[t.month - 1]} {t.year}" for t in WHEN],
+        [f"{t.day}-{GERMAN[t.month - 1]}-{t:%y %H:%M}" for t in WHEN],
+        *map(WHEN.strftime, ["%b %d %H:%M:%S", "%Y-%j %H:%M", "%H:%M %d/%m/%Y"]),
+        *map(WHEN.strftime, ["%Y/%d/%m", "%d%m%Y %H:%M", "%Y年%m月%d日 %H時%M分"]),
+    ],
+    ids=lambda cells: cells[0],
+)
+def test_dates_that_cannot_be_parsed_are_refused(fitted, cells):
+    with pytest.raises(ValueError, match=r"Column 'a' of X .*to_datetime"):
+        fitted(cells)
+
+
+@pytest.mark.parametrize("spelling", ["%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y"])
+@pytest.mark.parametrize(("start", "step"), [("2024-01", "5h"), ("2024-03", "D")])
+def test_the_first_twelve_days_are_not_taken_for_months(fitted, spelling, start, step):
+    days = pd.date_range(start, f"{start}-12", freq=step)
+    with pytest.raises(ValueError, match=r"Column 'a' of X .*day or the month"):
+        fitted(days.strftime(spelling + " %H:%M"))
+
+
+@pytest.mark.parametrize("spelling", ["%d/%m/%Y", "%m/%d/%y", "%d/%m/%y", "%d-%b-%y"])
+@pytest.mark.parametrize(("day", "n"), [(1, 12), (1, 40), (5, 30), (15, 12), (15, 240)])
+def test_monthly_dates_have_a_constant_day(fitted, spelling, day, n):
+    days = pd.date_range("2004", periods=n, freq="MS") + pd.Timedelta(days=day - 1)
+    assert_array_equal(fitted(days.strftime(spelling)).values, fitted(days).values)
+
+
+@pytest.mark.parametrize(
+    "spelling", ["%d/%m/%y", "%m/%d/%y", "%y/%m/%d", "%d-%b-%y", "%y-%b-%d"]
+)
+def test_a_year_of_two_digits_is_found_or_refused(fitted, spelling):
+    rng = np.random.default_rng(0)
+    for n_days in rng.choice([20, 60, 365, 1500, 5000], 15):
+        days = rng.integers(12_000, 20_000) + rng.integers(n_days, size=100)
+        try:
+            values = fitted(pd.to_datetime(days, unit="D").strftime(spelling)).values
+        except ValueError as error:
+            assert "Column 'a' of X" in str(error)
+        else:
+            assert_array_equal(values, days * 86400)

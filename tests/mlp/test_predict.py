@@ -13,7 +13,8 @@ from skimbal import FocalMLPClassifier
 from skimbal._columns.base import Unused
 from skimbal._columns.categorical import Categorical, NumericCategorical
 from skimbal._columns.containers import Column
-from skimbal._columns.datetime import MONTH_FIRST, Datetime
+from skimbal._columns.date_strings import MONTH_FIRST
+from skimbal._columns.datetime import Datetime
 from skimbal._columns.numeric import Numeric, RawNumeric
 from skimbal._columns.schema import Table
 from skimbal._utils.namespace import NUMPY, KeyIndex
