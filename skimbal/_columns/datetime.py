@@ -116,7 +116,7 @@ class Datetime(Kind):
         """Take a column that is declared to be of dates, whatever it holds."""
         if column.array is None:
             numbers = plain_numbers(scalars(column))
-            is_numeric = np.count_nonzero(~np.isnan(numbers)) > len(numbers) / 2
+            is_numeric = bool(np.sum(~np.isnan(numbers)) > len(numbers) / 2)
         else:
             numbers, is_numeric = column.array, column.array.dtype.kind != "M"
         if is_numeric:

@@ -116,9 +116,10 @@ def plain_numbers(cells: Sequence[Scalar]) -> np.ndarray:
 
 def dtype_zone(column: Column) -> str | None:
     """Return the name of the zone of a column whose dtype is of dates."""
-    if isinstance(getattr(column.source, "dtype", None), np.dtype):
+    source = column.source
+    if isinstance(source, list) or isinstance(source.dtype, np.dtype):
         return None
-    dtype = nw.from_native(column.source, series_only=True).dtype
+    dtype = nw.from_native(source, series_only=True).dtype
     return getattr(dtype, "time_zone", None)
 
 

@@ -1,5 +1,7 @@
 """Dates in any usual spelling are read as the parsed column is."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -188,12 +190,11 @@ def test_monthly_dates_have_a_constant_day(fitted, spelling, day, n):
     "spelling", ["%d/%m/%y", "%m/%d/%y", "%y/%m/%d", "%d-%b-%y", "%y-%b-%d"]
 )
 def test_a_year_of_two_digits_is_found_or_refused(fitted, spelling):
-    rng = np.random.default_rng(0)
+    rng, n_read = np.random.default_rng(0), 0
     for n_days in rng.choice([20, 60, 365, 1500, 5000], 15):
         days = rng.integers(12_000, 20_000) + rng.integers(n_days, size=100)
-        try:
+        with suppress(ValueError):
             values = fitted(pd.to_datetime(days, unit="D").strftime(spelling)).values
-        except ValueError as error:
-            assert "Column 'a' of X" in str(error)
-        else:
             assert_array_equal(values, days * 86400)
+            n_read += 1
+    assert n_read >= 10

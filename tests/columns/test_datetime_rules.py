@@ -120,7 +120,8 @@ def test_a_cell_is_read_or_refused_alike_in_any_batch(training):
         try:
             return schema.transform(X).values
         except ValueError as error:
-            assert "Column 'a' of X" in str(error)
+            if "Column 'a' of X" not in str(error):
+                raise
             return None
 
     alone = [read([{"a": cell}]) for cell in CELLS]
