@@ -90,23 +90,25 @@ def are_labels(texts: Sequence[str], form: DateFormat) -> bool:
     A version is numbers between points, none with a leading zero. An id has a serial
     number in place of a month or a time, which sooner or later is out of range.
     """
-    has_affix = any(map(str.isalpha, form.prefix + form.suffix))
-    bare = [text.removeprefix(form.prefix).removesuffix(form.suffix) for text in texts]
-    bare = [text for text in bare if text[:1].isdecimal() and ":" not in text]
-    if len(bare) <= len(texts) / 2:
+    bare = {t: t.removeprefix(form.prefix).removesuffix(form.suffix) for t in texts}
+    codes = {t: code for t, code in bare.items() if _is_code(code)}
+    if len(codes) <= len(texts) / 2:
         return False
-    is_open = form.order is None and max(map(len, bare)) <= len("10.11.12")
-    fields = (field for text in bare for field in text.split("."))
-    if has_affix or is_open:
-        are_versions = all("." in text for text in bare) and all(
-            field.isdecimal() and (field == "0" or field[0] != "0") for field in fields
-        )
-        is_short = is_open and not any(is_year(text[:4]) for text in bare)
-        if are_versions or (has_affix and is_short):
-            return True
-    may_be_ids = bare if has_affix else [t for t in bare if t[8:] and t[:8].isdecimal()]
-    around = (form.prefix + text + form.suffix for text in may_be_ids)
-    return any(parse_date(text, form) is None for text in around)
+    has_affix = any(map(str.isalpha, form.prefix + form.suffix))
+    is_short = max(map(len, codes.values())) <= len("10.11.12")
+    is_open = form.order is None and not all(is_year(c[:4]) for c in codes.values())
+    if has_affix and is_short and is_open:  # as "A-10-11-12" is
+        return True
+    is_unusual = has_affix or (is_short and form.order != DAY_FIRST)
+    if is_unusual and all(map(_is_version, codes.values())):
+        return True
+
+    failed = [code for text, code in codes.items() if parse_date(text, form) is None]
+    if has_affix or all(code[:8].isdecimal() for code in codes.values()):
+        return bool(failed)
+    return sum(not code.isdecimal() for code in failed) > 1 + MAX_ERROR_SHARE * len(
+        codes
+    )
 
 
 def find_unparsed_date(sample: Sequence[str], form: DateFormat) -> str | None:
@@ -123,7 +125,20 @@ def find_unparsed_date(sample: Sequence[str], form: DateFormat) -> str | None:
         elif (n_others := n_others + 1) > few:
             return None
     words = {word.lower() for text in failed for word in numbers_and_words(text)[1]}
-    return failed[0] if len(failed) > few and len(words) <= MAX_DATE_WORDS else None
+    if len(failed) <= few or len(words) > MAX_DATE_WORDS:
+        return None
+    # One word throughout, as in "3 of 12", is not the name of a month.
+    is_count = len(words) == 1 and len(failed) == len(sample) and ":" not in failed[0]
+    return None if is_count and len(numbers_and_words(failed[0])[0]) == 2 else failed[0]
+
+
+def _is_code(text: str) -> bool:
+    return text[:1].isdecimal() and ":" not in text
+
+
+def _is_version(text: str) -> bool:
+    fields = text[:MAX_LENGTH].split(".")
+    return len(fields) > 1 and all(f.isdecimal() and f == str(int(f)) for f in fields)
 
 
 def _shared(affixes: list[str], texts: Sequence[str], at_end: bool) -> list[str]:
@@ -148,19 +163,23 @@ def _looks_like_date(text: str) -> bool:
         return False
     years = list(filter(is_year, numbers))
     if day != text:
-        is_named = any(map(NAMES.month, words))
-        is_compact = [len(number) for number in numbers] in ([6], [8])
-        return len(years) < 2 and (is_named or is_compact or len(numbers) in (2, 3))
+        if years or any(map(NAMES.month, words)):
+            return len(years) < 2 and 0 < len(numbers) <= 3
+        lengths = [len(number) for number in numbers]
+        return len(numbers) == 3 or lengths in ([6], [8], [2, 2])
     others = [number for number in numbers[:3] if number not in years]
     if len(numbers) == 2:  # a day before the name of a month
         name, year = text.partition(numbers[0])[2].rpartition(numbers[1])[0], numbers[1]
         is_named = sum(map(str.isalpha, name)) >= 3 and (len(year) == 2 or bool(years))
-        return is_named and 1 <= int(numbers[0]) <= 31
+        return is_named and text.endswith(year) and 1 <= int(numbers[0]) <= 31
     if len(years) != 1 or len(others) != 2 or not all(0 < int(n) < 32 for n in others):
         return False
     if len(numbers) == 3:
         return not words and all(len(number) == 2 for number in others)
-    return len(numbers) >= 5 and int(numbers[3]) <= 24 and int(numbers[4]) < 60
+    has_clock = len(numbers) > 4 or any(NAMES.ampm(w) is not None for w in words)
+    return (
+        has_clock and int(numbers[3]) <= 24 and all(int(n) < 60 for n in numbers[4:5])
+    )
 
 
 def _infer_order(

@@ -33,8 +33,9 @@ _TIMESTAMP = re.compile(
     rf"""(.+?)
     (?: (?:T|,?\ at\ |[\W_]{{1,3}}) (?=\d\d?:)
       # A time with no colon could be part of the day, so that must be complete.
-      | (?<=.{{8}}) (?:(?<=\d{{4}})|(?<=[-/.]\d\d)) (?:T|[\W_]{{1,3}})
-        (?=\d\d?[-._h]|\d{{6}})
+      | (?<=.{{8}}) (?:(?<=\d{{4}})|(?<=[-/.]\d\d))
+        (?: (?:T|[\W_]{{1,3}}) (?=\d\d?[-._h]|\d{{6}}) | \ (?=\d{{4}}) )
+      | (?<=^\d{{8}}) (?=\d{{6}})
     )
     (\d\d?) ([-:._h]?) ([0-5]\d) (?:\3 ([0-5]\d) (?:[.,:](\d+))?)? {_AM_OR_PM} \ ?
     (?: ((?:UTC\ ?|GMT\ ?)?[-+]\d\d?(?::?\d\d)?) (?:\ ?[(\[].+|\ [-+A-Z]\w{{1,4}})?
@@ -124,11 +125,13 @@ def split(text: str, form: DateFormat) -> datetime | Timestamp | None:
     found = _TIMESTAMP.fullmatch(text) if len(text) > len("31/12/2024") else None
     if found is None:
         return Timestamp(text)
-    day, hour, _, minute, second, fraction, half, offset, zone, year = found.groups("")
+    day, hour, sep, minute, second, part, half, offset, zone, year = found.groups("")
+    if sep != ":" and not any(map(str.isdecimal, day[:-4])):
+        return Timestamp(text)  # the end of "Friday 2024-05-17" is no time
     if int(hour) > 24:
         return None
     seconds = 3600 * _hours(int(hour), half) + 60 * int(minute)
-    time = timedelta(0, seconds + float(f"0{second}.{fraction}"))
+    time = timedelta(0, seconds + float(f"0{second}.{part}"))
     return Timestamp(day + year, time, offset or zone)
 
 

@@ -100,16 +100,15 @@ class Datetime(Kind):
         kind = None
         if affixes or any(isinstance(cell, datetime) for cell in sample):
             kind = cls._with_format(column, affixes or DateFormat())
-            if are_labels(texts, kind._format):
-                return None
         elif are_digit_dates(plain_numbers(sample)):
             are_all = are_digit_dates(plain_numbers(scalars(column)))
             kind = cls(unit=DIGITS) if are_all else None
         if example := find_unparsed_date(texts, (kind or cls())._format):
             raise _unparsed_error(column, example)
-        if kind is None or not kind._parse(column).result(column).is_mostly_parsed:
+        if kind is None or (affixes and are_labels(texts, kind._format)):
             return None
-        return kind._fitted(column)
+        is_mostly_dates = kind._parse(column).result(column).is_mostly_parsed
+        return kind._fitted(column) if is_mostly_dates else None
 
     @classmethod
     def fit(cls, column: Column) -> Self:

@@ -25,6 +25,7 @@ FORMATS = {
     **dict.fromkeys(["%d%b%Y:%H:%M:%S", "%d%b%y:%H:%M:%S"], "s"),
     **dict.fromkeys(["%Y-%m-%d %H:%M:%S IST", "%d/%m/%Y %H:%M:%S AEST"], "s"),
     **dict.fromkeys(["%y-%b-%d", "%Y%m%d", "%Y_%m_%d", "%a %d/%m/%Y"], "D"),
+    **{"%A %Y-%m-%d": "D", "%Y%m%d %H%M": "min", "%Y%m%d%H%M%S+0000": "s"},
     **dict.fromkeys(["due %d/%m/%y", "dump_%Y%m%d.csv", "'%d %B %Y'"], "D"),
     **dict.fromkeys(["%d/%m/%Y - %H:%M", "%Y%m%d%H%M", "%d.%m.%Y %H.%M Uhr"], "min"),
     **dict.fromkeys(["%Y-%m-%d %H.%M", "%Y-%m-%d-%H-%M", "%d/%m/%Y %Hh%M"], "min"),
@@ -132,6 +133,8 @@ def test_labels_are_not_taken_for_dates(fitted, cells):
         *("{c} Main St 20{a:02}", "Week {c} 2024", "{a}:00-{a}:{b:02}", "2024{c:04}"),
         *("2024-{a:02}-01 to 2024-{a:02}-{b:02}", "00:1a:{a:02}:{b:02}:{c:02}:4f"),
         *("{b} days {a:02}:00:00", "{a}-{b}-{c}-2024", "SEP-{c}{b}"),
+        *("2{a:03}/{b:02}", "{b} yrs {a:02} mos", "S{a}E{b} 10:{b:02}", "{b} out {c}"),
+        *("{c:02}-{a:02}-{c:02}", "1{a}.1{a}.{b}"),
     ],
 )
 def test_versions_addresses_and_ids_are_not_dates(fitted, spelling):
