@@ -128,8 +128,8 @@ def find_unparsed_date(sample: Sequence[str], form: DateFormat) -> str | None:
     if len(failed) <= few or len(words) > MAX_DATE_WORDS:
         return None
     # One word throughout, as in "3 of 12", is not the name of a month.
-    is_count = len(words) == 1 and len(failed) == len(sample) and ":" not in failed[0]
-    return None if is_count and len(numbers_and_words(failed[0])[0]) == 2 else failed[0]
+    is_count = len(words) == 1 and len(numbers_and_words(failed[0])[0]) == 2
+    return None if is_count and len(failed) + n_others == len(sample) else failed[0]
 
 
 def _is_code(text: str) -> bool:
@@ -166,12 +166,15 @@ def _looks_like_date(text: str) -> bool:
         if years or any(map(NAMES.month, words)):
             return len(years) < 2 and 0 < len(numbers) <= 3
         lengths = [len(number) for number in numbers]
-        return len(numbers) == 3 or lengths in ([6], [8], [2, 2])
+        if len(numbers) == 3 or lengths in ([6], [8], [2, 2]):
+            return True
     others = [number for number in numbers[:3] if number not in years]
     if len(numbers) == 2:  # a day before the name of a month
-        name, year = text.partition(numbers[0])[2].rpartition(numbers[1])[0], numbers[1]
-        is_named = sum(map(str.isalpha, name)) >= 3 and (len(year) == 2 or bool(years))
-        return is_named and text.endswith(year) and 1 <= int(numbers[0]) <= 31
+        name, year, after = day.partition(numbers[0])[2].rpartition(numbers[1])
+        is_named = sum(map(str.isalpha, name)) > 2 and not after.strip()
+        return (
+            is_named and 0 < int(numbers[0]) < 32 and (len(year) == 2 or is_year(year))
+        )
     if len(years) != 1 or len(others) != 2 or not all(0 < int(n) < 32 for n in others):
         return False
     if len(numbers) == 3:

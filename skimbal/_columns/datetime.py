@@ -7,6 +7,7 @@ UTC, a second column of the table, read by `UtcOffset`, holds each row's own.
 """
 
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -99,7 +100,11 @@ class Datetime(Kind):
         affixes = infer_affixes(texts)
         kind = None
         if affixes or any(isinstance(cell, datetime) for cell in sample):
-            kind = cls._with_format(column, affixes or DateFormat())
+            try:
+                kind = cls._with_format(column, affixes or DateFormat())
+            except ValueError:
+                if not are_labels(texts, affixes or DateFormat()):
+                    raise
         elif are_digit_dates(plain_numbers(sample)):
             are_all = are_digit_dates(plain_numbers(scalars(column)))
             kind = cls(unit=DIGITS) if are_all else None
@@ -144,8 +149,9 @@ class Datetime(Kind):
             return self
         kind = self
         if self.order is None:
-            order = self._with_format(column, self._format).order
-            kind = replace(self, order=order)
+            with suppress(UnknownYearError):
+                order = infer_format(scalars(column), self._format).order
+                kind = replace(self, order=order)
         has_words = bool(kind._parse(column).result(column).unparseable)
         return replace(kind, had_unparseable=self.had_unparseable or has_words)
 
