@@ -1,8 +1,13 @@
 """The FisherDiscriminant estimator."""
 
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from datetime import date
 from typing import Any, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals.stable.v2.dependencies import is_into_dataframe, is_pandas_dataframe
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
@@ -305,7 +310,8 @@ class FisherDiscriminant(
         return tags
 
     def _fit_first_rows(self, X: Any, labels: Labels) -> Discriminant:
-        rows = check_array(X, input_name="X", estimator=self, **WITHOUT_COPY)
+        with _pointing_to_encoder(X):
+            rows = check_array(X, input_name="X", estimator=self, **WITHOUT_COPY)
         labels.check_length(rows.shape[0])
         header = Header.from_data(X)
         return fit_discriminant(rows, labels, header, self._config(labels, header))
@@ -340,11 +346,48 @@ class FisherDiscriminant(
     def _check_rows(self, X: Any) -> Matrix:
         if self._fitted.header.matches_array(X):
             return X
-        if isinstance(X, list) and X and isinstance(X[0], dict):
-            raise ValueError(
-                "FisherDiscriminant takes no records. Pass a data frame or an array."
-            )
-        return validate_data(self, X, reset=False, **WITHOUT_COPY)
+        self._fitted.header.check_numeric_names(X)
+        with _pointing_to_encoder(X):
+            return validate_data(self, X, reset=False, **WITHOUT_COPY)
+
+
+@contextmanager
+def _pointing_to_encoder(X: Any) -> Iterator[None]:
+    """Name the remedy, if scikit-learn's checks fail because X is a raw table."""
+    remedy = (
+        "Put an encoder in front of it, as in "
+        "make_pipeline(skimbal.TableEncoder(), FisherDiscriminant())."
+    )
+    if isinstance(X, list) and X and isinstance(X[0], dict):
+        raise ValueError(f"FisherDiscriminant takes no records. {remedy}")
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        if (name := _first_raw_column(X)) is None:
+            raise
+        raise ValueError(
+            f"{str(error).splitlines()[0].rstrip('.')}. FisherDiscriminant takes only "
+            f"numbers, but column {name!r} of X has text, dates or gaps. {remedy}"
+        ) from error
+
+
+def _first_raw_column(X: Any) -> Hashable | None:
+    """Return the name or position of a column with text, dates or gaps, if any."""
+    if is_pandas_dataframe(X):
+        columns = X.items()
+    elif is_into_dataframe(X):
+        columns = nw.from_native(X, eager_only=True).to_dict().items()
+    elif isinstance(X, np.ndarray) and X.ndim == 2:
+        columns = enumerate(X.T)
+    else:
+        return None
+    for name, column in columns:
+        cells = np.asarray(column)
+        if cells.dtype.kind in "mMSU" or any(isinstance(c, str | date) for c in cells):
+            return name
+        if cells.dtype.kind == "f" and np.isnan(cells).any():
+            return name
+    return None
 
 
 def _check_priors(priors: ArrayLike | None, classes: np.ndarray) -> np.ndarray | None:

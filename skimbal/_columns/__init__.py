@@ -3,8 +3,11 @@
 Each module imports only from those below it:
 
 - `schema`: the fitted reader of a whole table, and the `Table` that it returns.
-- `inference`: which kind each training column is.
+- `inference`, `declarations`: which kind each training column is, or is declared to be.
+- `chunks`: how a kind learns from a later chunk of training rows.
 - `numeric`, `datetime`, `categorical`, `text`: one kind of column each.
+- `words`: the words among numbers or dates, as a second reading of their column.
+- `number_conventions`, `number_parser`: how a column, and one cell, write a number.
 - `base`: what the kinds have in common.
 - `containers`: frames, records and matrices, and the `Column` that hides which it was.
 - `cells`: single values.

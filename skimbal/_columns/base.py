@@ -4,8 +4,8 @@ A kind is a frozen transformer from one column to one number a row. Its class me
 `infer` returns an instance fitted on a training column, or None if the column is not
 of that kind.
 
-Numbers and dates are often strings, among which a few are typos or notes. `ParseResult`
-decides whether those unparseable values are few enough to be treated as missing.
+Numbers and dates are often strings, among which some are words. `ParseResult` decides
+whether the column is still one of numbers or dates. Its words are then read by `Words`.
 """
 
 from abc import ABC, abstractmethod
@@ -16,7 +16,7 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skimbal._columns.cells import Scalar, is_missing_marker
+from skimbal._columns.cells import is_missing_marker
 from skimbal._columns.containers import Column
 from skimbal._persistence.codec import saved_as
 
@@ -24,8 +24,6 @@ from skimbal._persistence.codec import saved_as
 MAX_ERROR_SHARE = 0.05
 # A column with fewer unique values than this may well be categorical.
 MIN_VARIED_VALUES = 20
-# So many unparseable rows, with none that parses, are a column of something else.
-MIN_UNPARSEABLE_ROWS = 20
 
 
 class Kind(ABC):
@@ -75,11 +73,11 @@ class ParseResult:
 
     column: Column
     numbers: np.ndarray  # one for each unique value, or NaN if it did not parse
-    unparseable: dict[str, int]  # the rows of each such value, but for "N/A" and such
+    unparseable: dict[str, int]  # the rows of each word, but for "N/A" and such
 
     @classmethod
     def from_numbers(
-        cls, column: Column, cells: Sequence[Scalar], numbers: ArrayLike
+        cls, column: Column, cells: Sequence[object], numbers: ArrayLike
     ) -> Self:
         """Take the column's unique values, and the number parsed from each."""
         numbers = np.asarray(numbers, np.float64)
@@ -92,19 +90,23 @@ class ParseResult:
 
     @property
     def is_mostly_parsed(self) -> bool:
-        """Whether the unparseable values are few, among varied values or among rows."""
+        """Whether the column is one of numbers or dates, with or without words.
+
+        Varied values must outnumber the words, or their rows must. A few values lose
+        nothing as categories, so those allow only rare words.
+        """
         is_parsed = ~np.isnan(self.numbers)
         n_values, n_rows = is_parsed.sum(), self.column.unique.counts[is_parsed].sum()
-        n_bad_values, n_bad_rows = len(self.unparseable), sum(self.unparseable.values())
-        if n_values >= MIN_VARIED_VALUES and n_bad_values <= n_values / 4:
-            return n_bad_values <= 2 or n_bad_rows <= n_rows
-        return n_rows > 0 and n_bad_rows <= MAX_ERROR_SHARE * n_rows
+        n_word_rows = sum(self.unparseable.values())
+        if n_values >= MIN_VARIED_VALUES:
+            return len(self.unparseable) <= n_values or n_word_rows <= n_rows
+        return n_rows > 0 and n_word_rows <= MAX_ERROR_SHARE * n_rows
 
     def check_any_parsed(self, expected: str) -> None:
-        """Refuse a column that holds something else altogether."""
-        n_bad_rows = sum(self.unparseable.values())
-        if n_bad_rows >= MIN_UNPARSEABLE_ROWS and np.isnan(self.numbers).all():
+        """Refuse any word, in a column that had none in training."""
+        if self.unparseable:
             raise self.column.error(
-                f"held {expected} in training, but now only values such as "
-                f"{min(self.unparseable)!r}. Give it the form that it had then."
+                f"held only {expected} in training, but now holds "
+                f"{next(iter(self.unparseable))!r}. Give it the form that it had "
+                "then, or make it None if it is missing."
             )

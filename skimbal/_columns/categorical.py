@@ -2,7 +2,8 @@
 
 `Categorical` is an ordinal encoder, which lists the categories as strings. A value that
 is not in the list is looked up again after folding its case, spaces and padding zeros,
-so that "Web ", "web" and "WEB", or 7, 7.0 and "007", find the same category.
+so that "Web ", "web" and "WEB", or 7, 7.0 and "007", find the same category. Some
+readers make a gap of "None" and others do not, so each may stand for the other.
 
 `NumericCategorical` serves categories that are numbers already. It needs no list, so a
 column of a million ids costs nothing to store, and a matrix can stand for it.
@@ -10,21 +11,25 @@ column of a million ids costs nothing to store, and a matrix can stand for it.
 
 import re
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cached_property
 from math import isnan, nan
 from numbers import Real
+from sys import float_info
 from typing import Self
 
 import numpy as np
 
-from skimbal._columns.base import MAX_ERROR_SHARE, Kind
+from skimbal._columns.base import Kind
 from skimbal._columns.cells import (
     BOOLEAN_DIGITS,
     EPOCH_SECONDS,
+    EXACT_INTEGERS,
+    GAP_MARKS,
     NUMBER_TYPES,
+    READER_MARKS,
     as_text,
     is_missing_marker,
     to_number,
@@ -33,15 +38,14 @@ from skimbal._columns.containers import Column
 from skimbal._persistence.codec import saved_as
 
 UNKNOWN = -1  # the code of a category that training lacked
-# Of strings that fold alike, each is a category of its own if it has this share of the
-# rows of the commonest. Rarer ones are typos.
+# Of strings that differ only in case or spacing, each is a category of its own if it
+# has this share of the rows of the commonest. Rarer ones are typos.
 MIN_VARIANT_SHARE = 0.2
 # A value is frequent if it has this many rows, and is among so many of the commonest.
 MIN_FREQUENT_ROWS = 5
 MAX_FREQUENT_VALUES = 255
 
 _DECIMAL = re.compile(r"(-?)0*(\d+?)(?:\.(\d*?)0*)?")
-_LONG_INTEGER = re.compile(r"-?\d{16,300}")
 # A column of "yes" and "no" in training may later come as booleans.
 _YES_OR_NO = {"1": "yes", "0": "no"}
 
@@ -55,6 +59,9 @@ class Categorical(Kind):
     takes_floats = False
 
     categories: tuple[str, ...]
+    # The category for which a gap stands, and so does a mark of one that training
+    # lacked. "" leaves both missing. With None, such a mark is a new category.
+    gap: str | None = None
     # `_exact` and `_folded` as `partial_fit` extended them, to spare folding every
     # category again for each chunk. Keyword fields are not saved.
     lookups: tuple[dict[str, int], dict[str, int]] | None = field(
@@ -64,48 +71,78 @@ class Categorical(Kind):
     @classmethod
     def fit(cls, column: Column) -> Self:
         """List the categories of a column, which may be of any type."""
-        return cls(_select_categories(_count_strings(column)))
+        counts = _count_strings(column)
+        categories = _select_categories(counts)
+        marks = [text for text in categories if text.strip().lower() in GAP_MARKS]
+        if not marks or sum(counts.values()) < len(column.source):
+            return cls(categories, gap="")
+        likeliest = max(marks, key=lambda m: (_fold(m) in READER_MARKS, counts[m]))
+        return cls(categories, gap=likeliest)
 
     def transform(self, column: Column) -> np.ndarray:
         cells = column.unique.values
         codes = [self._code(as_text(cell)) for cell in cells]
         for cell, code in zip(cells, codes, strict=True):
-            if code == UNKNOWN and self._is_number_among_words(cell):
-                raise changed_type_error(column, cell, self.categories[0])
-        return column.unique.to_rows(codes)
+            if not isinstance(cell, str):
+                self._check_digits(column, cell)
+                if code == UNKNOWN:
+                    self._check_unknown(column, cell)
+        return np.append(codes, self._gap_code)[column.unique.inverse]
 
     def read_cell(self, cell: object) -> float | None:
         if type(cell) is str:
             return self._code(cell)
-        return nan if cell is None or (type(cell) is float and isnan(cell)) else None
+        is_gap = cell is None or (type(cell) is float and isnan(cell))
+        return self._gap_code if is_gap else None
 
     def partial_fit(self, column: Column) -> Self:
         """Append the new categories, so that the known ones keep their codes."""
-        self.transform(column)  # which refuses values of another type
         counts = _count_strings(column).items()
         new = _select_categories({s: n for s, n in counts if self._code(s) == UNKNOWN})
         if not new:
             return self
         exact = _number_from(len(self.categories), new)
-        lookups = self._exact | exact, self._folded | _fold_keys(exact)
-        return type(self)(self.categories + new, lookups=lookups)
+        lookups = self._exact | exact, _fold_keys(exact) | self._folded
+        return replace(self, categories=self.categories + new, lookups=lookups)
 
     def _code(self, text: str) -> float:
         if (code := self._exact.get(text)) is not None:
             return code
-        if not (key := _fold(text)):
-            return nan
-        folded = self._folded
-        return folded.get(key, folded.get(_YES_OR_NO.get(key, key), UNKNOWN))
+        if not (text := _fold(text)):
+            return self._gap_code
+        key = _fold_number(text)
+        for form in text, key, _YES_OR_NO.get(key, key):
+            if (code := self._folded.get(form)) is not None:
+                return code
+        return self._gap_code if text in GAP_MARKS and self.gap is not None else UNKNOWN
 
-    def _is_number_among_words(self, cell: object) -> bool:
-        if isinstance(cell, str) or not self._has_only_words:
-            return False
-        return bool(_DECIMAL.fullmatch(_fold(as_text(cell))))
+    def _check_unknown(self, column: Column, cell: object) -> None:
+        """Refuse a number where every category is a word."""
+        if self._has_only_words and _DECIMAL.fullmatch(_fold_number(_fold(str(cell)))):
+            raise changed_type_error(column, cell, self.categories[0])
+
+    def _check_digits(self, column: Column, cell: object) -> None:
+        """Refuse a float that has lost the last digits of an id."""
+        if not isinstance(cell, float | np.floating) or abs(cell) < EXACT_INTEGERS:
+            return
+        if self._has_long_ids:
+            raise column.error(
+                f"holds the float {cell!r}, which has too few digits for the ids of "
+                "training. A gap makes floats of a column of integers, so read it as "
+                "text or as nullable integers, as with dtype='Int64'."
+            )
+
+    @cached_property
+    def _gap_code(self) -> float:
+        return self._exact[self.gap] if self.gap else nan
 
     @cached_property
     def _has_only_words(self) -> bool:
-        return not any(map(_DECIMAL.fullmatch, self._folded))
+        return bool(self.categories) and not any(map(_DECIMAL.fullmatch, self._folded))
+
+    @cached_property
+    def _has_long_ids(self) -> bool:
+        return any(float(each) != each for each in _long_integers(self.categories))
 
     @cached_property
     def _exact(self) -> dict[str, int]:
@@ -125,7 +162,7 @@ class NumericCategorical(Kind):
 
     @classmethod
     def infer(cls, column: Column) -> Self | None:
-        """Take numbers, and numeric strings that seldom repeat, if floats suit them."""
+        """Take numbers, and numeric strings that seldom repeat, if floats part them."""
         if column.array is not None and column.array.dtype.kind == "f":
             return cls()
         cells = column.unique.values
@@ -134,11 +171,16 @@ class NumericCategorical(Kind):
         )
         if not (are_numbers or seldom_repeats(column)):
             return None
+        texts = {_fold(text) for text in _count_strings(column)}
+        if not are_numbers and any("_" in text for text in texts):
+            return None  # `float` would ignore it
         try:
-            codes = [_parse_code(as_text(cell)) for cell in cells]
+            codes = np.array([_parse_code(text) for text in texts])
         except ValueError:
             return None
-        return None if np.isinf(codes).any() or floats_merge_ids(column) else cls()
+        short = codes[np.abs(codes) < EXACT_INTEGERS]
+        are_merged = len(np.unique(short)) < len(short) or floats_merge_ids(column)
+        return None if np.isinf(codes).any() or are_merged else cls()
 
     def transform(self, column: Column) -> np.ndarray:
         if column.array is not None and column.array.dtype.kind == "f":
@@ -171,15 +213,23 @@ def floats_merge_ids(column: Column) -> bool:
     cells = column.unique.values
     if len(cells) > column.unique.counts.sum() / 2:
         return False
-    texts = (as_text(cell).strip() for cell in cells)
-    ids = {int(text) for text in texts if _LONG_INTEGER.fullmatch(text)}
+    ids = _long_integers(map(as_text, cells))
     if not ids:
         return False
     # Timestamps in nanoseconds, which span over a second, can spare their last digits.
     earliest, latest = (1e9 * seconds for seconds in EPOCH_SECONDS)
     if earliest < min(ids) < max(ids) - 10**9 < latest:
         return False
-    return len(set(map(float, ids))) < (1 - MAX_ERROR_SHARE) * len(ids)
+    return len(set(map(float, ids))) < len(ids)
+
+
+def _long_integers(texts: Iterable[str]) -> set[int]:
+    """Return the integers that may be too long for a float, but do not overflow one."""
+    shortest = len(str(EXACT_INTEGERS))
+    long = (
+        text.strip() for text in texts if shortest <= len(text) < float_info.max_10_exp
+    )
+    return {int(text) for text in long if text.removeprefix("-").isdecimal()}
 
 
 def _own_code(cell: object) -> float:
@@ -213,7 +263,7 @@ def _count_strings(column: Column) -> dict[str, int]:
 
 
 def _select_categories(counts: dict[str, int]) -> tuple[str, ...]:
-    """Sort the strings, without those that are rare variants of a commoner one."""
+    """Sort the strings, without rare variants of another's case or spacing."""
     texts = sorted(counts)
     folded = list(map(_fold, texts))
     if len(set(folded)) < len(folded):
@@ -223,6 +273,7 @@ def _select_categories(counts: dict[str, int]) -> tuple[str, ...]:
         pairs = zip(texts, folded, strict=True)
         texts = [t for t, key in pairs if counts[t] >= MIN_VARIANT_SHARE * most[key]]
         folded = list(map(_fold, texts))
+    folded = list(map(_fold_number, folded))
     order = sorted(range(len(texts)), key=folded.__getitem__)
     if all(map(str.isdecimal, folded)):  # so that "2" comes before "10"
         order.sort(key=lambda i: len(folded[i]))
@@ -235,14 +286,20 @@ def _number_from(start: int, categories: Sequence[str]) -> dict[str, int]:
 
 def _fold_keys(codes: dict[str, int]) -> dict[str, int]:
     """Map each folded form to the code of the first category that has it."""
-    return {_fold(category): code for category, code in reversed(codes.items())}
+    by_case = {_fold(category): code for category, code in reversed(codes.items())}
+    in_order = sorted(by_case, key=by_case.__getitem__, reverse=True)
+    return {_fold_number(text): by_case[text] for text in in_order} | by_case
 
 
 def _fold(text: str) -> str:
-    """Remove the differences of case, of spaces, and of the zeros around a number."""
+    """Remove the differences of case and of spaces."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text)
-    text = text.strip().casefold()
+    return text.strip().casefold()
+
+
+def _fold_number(text: str) -> str:
+    """Remove from folded text the zeros around a number, which a reader may drop."""
     if text[:1] in "-0123456789" and (found := _DECIMAL.fullmatch(text)):
         sign, whole, fraction = found.groups()
         return f"{sign}{whole}.{fraction}" if fraction else sign + whole

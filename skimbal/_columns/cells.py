@@ -23,10 +23,16 @@ EXACT_INTEGERS = 2**53
 # Numbers that all lie in this range are taken for seconds since 1970: 2001 to 2039.
 EPOCH_SECONDS = 1e9, 2.2e9
 
-# What people and programs write where a number or a date is not known.
-_MISSING_MARKERS = frozenset(
-    {"na", "n/a", "n.a", "nan", "nat", "null", "none", "nil", "missing", "unknown"}
-    | {"", "\\n", "not available", "not applicable", "value", "div/0", "ref", "num"}
+# What pandas reads as a gap, in lower case. Other readers leave these as text.
+READER_MARKS = frozenset(
+    {"na", "n/a", "nan", "-nan", "null", "none", "<na>", "#na", "#n/a", "#n/a n/a"}
+    | {"1.#ind", "-1.#ind", "1.#qnan", "-1.#qnan"}
+)
+# All that people and programs write where a value is not known.
+GAP_MARKS = READER_MARKS | frozenset(
+    {"", "?", "-", "\\n", "n.a", "n.a.", "nat", "nil", "missing", "unknown"}
+    | {"not available", "not applicable"}
+    | {"#value!", "#div/0!", "#ref!", "#num!", "#name?"}
 )
 _AROUND_MARKERS = " \t\r\n\xa0?-\u2013\u2014_.*#!<>()"
 _SECONDS_PER_MONTH = 365.25 / 12 * 86400
@@ -39,7 +45,8 @@ def is_missing(cell: object) -> bool:
 
 def is_missing_marker(text: str) -> bool:
     """Return whether text only says that a value is missing, as "?" and "N/A" do."""
-    return text.strip(_AROUND_MARKERS).lower() in _MISSING_MARKERS
+    text = text.strip().lower()
+    return text in GAP_MARKS or text.strip(_AROUND_MARKERS) in GAP_MARKS
 
 
 def to_number(cell: object) -> float:

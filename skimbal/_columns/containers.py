@@ -1,6 +1,7 @@
 """The containers in which X comes: data frames, lists of dicts, and matrices.
 
-A dense or sparse matrix is used as it is. A frame of any library, or a list of dicts
+A dense or sparse matrix of numbers is used as it is, and one of other cells becomes a
+frame. A frame of any library, or a list of dicts
 ("records"), is split into `Column`s, so that no other module needs to know what held
 the cells. A column offers them in two forms: as an array, if its dtype is numeric or
 temporal, and otherwise as its unique values, so that each is parsed only once.
@@ -8,8 +9,9 @@ temporal, and otherwise as its unique values, so that each is parsed only once.
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from numbers import Complex, Real
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -18,6 +20,7 @@ import numpy as np
 from narwhals import Series
 from narwhals.stable.v2.dependencies import (
     is_into_dataframe,
+    is_into_series,
     is_pandas_dataframe,
     is_polars_dataframe,
     is_polars_lazyframe,
@@ -28,7 +31,7 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from skimbal._columns.cells import EXACT_INTEGERS, is_missing
-from skimbal._utils.arrays import Matrix
+from skimbal._utils.arrays import Matrix, dense_columns
 from skimbal._utils.validation import Header
 
 if TYPE_CHECKING:
@@ -36,10 +39,6 @@ if TYPE_CHECKING:
 
 Records: TypeAlias = list[Mapping[str, object]]
 FrameOrMatrix: TypeAlias = IntoDataFrame | Records | Matrix
-
-_ONLY_NUMBERS = (
-    "An array must hold numbers; pass text, times and pd.NA in a data frame."
-)
 
 
 # One column
@@ -74,6 +73,12 @@ class UniqueValues:
         """Expand a number for each value into one for each row, or NaN if missing."""
         return np.append(numbers, np.nan)[self.inverse]
 
+    def from_rows(self, numbers: np.ndarray) -> np.ndarray:
+        """Do the reverse of `to_rows`."""
+        by_value = np.empty(len(self.values) + 1)
+        by_value[self.inverse] = numbers
+        return by_value[:-1]
+
 
 @dataclass(frozen=True)
 class Column:
@@ -101,6 +106,14 @@ class Column:
         if isinstance(self.source, Series):
             return self.source.dtype.is_numeric() or self.source.dtype == nw.Boolean
         return self.source.dtype.kind in "biuf"
+
+    @property
+    def has_duration_dtype(self) -> bool:
+        if isinstance(self.source, list):
+            return False
+        if isinstance(self.source, Series):
+            return self.source.dtype == nw.Duration
+        return self.source.dtype.kind == "m"
 
     @cached_property
     def array(self) -> np.ndarray | None:
@@ -134,6 +147,18 @@ class Column:
         """Return each row's cell as a Python object."""
         return self.source if isinstance(self.source, list) else self.source.to_list()
 
+    def keeping(self, is_kept: Sequence[bool]) -> "Column":
+        """Return the column with gaps in place of all but some of its unique values."""
+        values = list(compress(self.unique.values, is_kept))
+        positions = np.where(is_kept, np.cumsum(is_kept, dtype=np.intp) - 1, -1)
+        inverse = np.append(positions, -1)[self.unique.inverse]
+        return _FactorizedColumn.from_unique(self.name, UniqueValues(values, inverse))
+
+    def emptied(self) -> "Column":
+        """Return the column with a gap in every row."""
+        unique = UniqueValues([], np.full(len(self.source), -1))
+        return _FactorizedColumn.from_unique(self.name, unique)
+
     def error(self, problem: str) -> ValueError:
         """Return an error whose message begins with the column's name."""
         return ValueError(f"Column {self.name!r} of X {problem}")
@@ -147,6 +172,22 @@ class Column:
                     "one real number, date or text. Split it into columns, join it "
                     "into text, or drop it."
                 )
+
+
+@dataclass(frozen=True)
+class _FactorizedColumn(Column):
+    """A column whose unique values are known already."""
+
+    known: UniqueValues = field(kw_only=True)
+
+    @classmethod
+    def from_unique(cls, name: Hashable, unique: UniqueValues) -> Self:
+        cells = np.fromiter([*unique.values, None], object)[unique.inverse]
+        return cls(name, cells.tolist(), known=unique)
+
+    @cached_property
+    def unique(self) -> UniqueValues:
+        return self.known
 
 
 def _factorizes_faster(series: "pd.Series") -> bool:
@@ -194,8 +235,12 @@ def _if_exact(integers: np.ndarray) -> np.ndarray | None:
 # Checking X
 
 
-def as_frame_or_matrix(X: Any) -> FrameOrMatrix:
-    """Return a frame or records as they are, and all else as an array or CSR."""
+def as_frame_or_matrix(X: Any, *, keep_cells: bool = False) -> FrameOrMatrix:
+    """Return a frame or records as they are, and numbers as an array or CSR.
+
+    Other rows become a frame. With `keep_cells`, so do Python's numbers, unless they
+    are in an array of a numeric dtype.
+    """
     if isinstance(X, Mapping) and not issparse(X):
         raise ValueError(
             "X is a dict. Pass one record as [record], and columns as a data frame."
@@ -204,8 +249,15 @@ def as_frame_or_matrix(X: Any) -> FrameOrMatrix:
         return _as_records(X)
     if is_polars_lazyframe(X):
         raise ValueError("X is a LazyFrame. Call collect() on it first.")
+    if is_into_series(X):
+        raise ValueError(
+            "X is a Series, which could be a row or a column. Pass one row as "
+            "frame.iloc[[i]] or [row.to_dict()], and one column as column.to_frame()."
+        )
     if not is_into_dataframe(X):
-        return _as_matrix(X)
+        X = _from_rows(X, keep_cells)
+    if isinstance(X, Matrix):
+        return X
     if 0 in (shape := np.shape(X)):
         raise ValueError(f"X has shape {shape}; it needs a row and a column.")
     return X
@@ -234,15 +286,35 @@ def _as_records(X: Any) -> Records:
     return list(X)
 
 
+def _from_rows(X: Any, keep_cells: bool) -> "Matrix | pd.DataFrame":
+    """Convert an array, or a sequence of rows such as a database cursor gives."""
+    if isinstance(X, list | tuple):
+        with suppress(ValueError):  # `check_array` has the words for ragged rows
+            array = np.asarray(X)
+            are_numbers = array.dtype.kind not in "OSU" and not keep_cells
+            X = array if are_numbers else np.array(X, object)
+    if isinstance(X, np.ndarray) and _needs_frame(X, keep_cells):
+        import pandas as pd
+
+        return pd.DataFrame(X, dtype=None if X.dtype.names else object)
+    return _as_matrix(X)
+
+
+def _needs_frame(X: np.ndarray, keep_cells: bool) -> bool:
+    if X.dtype.names or X.ndim != 2 or X.dtype.kind not in "OSU":
+        return bool(X.dtype.names) and X.ndim == 1
+    types = set(map(type, X.flat))
+    if any(held.__hash__ is None for held in types):
+        return False  # for which scikit-learn's checks expect NumPy's own error
+    return keep_cells or not all(issubclass(held, Real | None) for held in types)
+
+
 def _as_matrix(X: Any) -> Matrix:
-    if isinstance(X, np.ndarray) and X.dtype == object:
-        try:
-            X = X.astype(np.float64)
-        except (TypeError, ValueError) as error:
-            raise type(error)(f"{error}. {_ONLY_NUMBERS}") from error
+    if isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 2:
+        X = X.astype(np.float64)
     X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
     if X.dtype.kind in "mM":
-        raise ValueError(f"X has type {X.dtype}. {_ONLY_NUMBERS}")
+        raise ValueError(f"X has type {X.dtype}. Pass times in a data frame.")
     return X.astype(np.float64) if X.dtype == object else X
 
 
@@ -270,6 +342,13 @@ def frame_columns(X: IntoDataFrame) -> Iterator[Column]:
         return (Column(name, series) for name, series in X.items())
     frame = nw.from_native(X, eager_only=True)
     return (Column(series.name, series) for series in frame.iter_columns())
+
+
+def matrix_column(X: Matrix, position: int) -> Column:
+    """Return one column of a dense or sparse matrix."""
+    import pandas as pd
+
+    return Column(position, pd.Series(dense_columns(X, [position])[:, 0]))
 
 
 def named_column(X: FrameOrMatrix, name: str, option: str) -> Column:

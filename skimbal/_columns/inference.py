@@ -2,32 +2,28 @@
 
 `infer_kind` decides how a column is read. It tries dates, numbers and free text in
 turn, and what is none of these is categorical. Constant columns, and strings that never
-repeat, are unused.
+repeat, are unused. `fit_kind` does the same for a column whose kind is declared.
 
 `infer_number_role` says what a numeric column may stand for besides a quantity, such
 as a time or an id. That does not change how it is read, only how it is encoded.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, timedelta
-from typing import TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from skimbal._columns.base import Kind, Unused
+from skimbal._columns.base import Kind, ParseResult, Unused
 from skimbal._columns.categorical import Categorical, NumericCategorical, seldom_repeats
 from skimbal._columns.cells import EPOCH_SECONDS
 from skimbal._columns.containers import Column
 from skimbal._columns.datetime import Datetime
 from skimbal._columns.numeric import Numeric
-from skimbal._columns.text import Text
+from skimbal._columns.text import Text, extra_text_kinds
+from skimbal._columns.words import Words
 from skimbal._utils.arrays import Matrix
-from skimbal._utils.validation import Header
-
-ColumnSelection: TypeAlias = Sequence[str] | Sequence[int] | np.ndarray | None
-ColumnKinds: TypeAlias = Mapping[str, str] | Mapping[int, str] | None
 
 # Fewer rows than this do not show whether whole numbers are ids or serial numbers.
 MIN_ID_ROWS = 500
@@ -40,28 +36,68 @@ def infer_kind(column: Column, is_categorical: bool) -> tuple[Kind, np.ndarray]:
 
     `is_categorical` says whether the user declared it so.
     """
-    kind = _first_matching_kind(column, is_categorical)
-    values = kind.transform(column)
-    if constant_columns(values[:, None])[0]:  # as "1" and "1.0" are, once parsed
+    return fit_kind(column, "category" if is_categorical else None)
+
+
+def fit_kind(column: Column, declared: str | None) -> tuple[Kind, np.ndarray]:
+    """Do the same, given the name of the kind that the user declared, if any."""
+    if declared == "unused" or _holds_one_value(column):
         return Unused(), Unused().transform(column)
-    return kind, values
+    kind = _DECLARED[declared](column) if declared else _first_matching_kind(column)
+    values = kind.transform(column)
+    if not constant_columns(values[:, None])[0]:  # as "1" and "1.0" are, once parsed
+        return kind, values
+    if declared == "number" and np.isnan(values[0]):
+        _check_no_words(column)
+    return Unused(), Unused().transform(column)
 
 
-def _first_matching_kind(column: Column, is_categorical: bool) -> Kind:
-    if column.array is None and np.ptp(column.unique.inverse) == 0:
-        return Unused()
-    if column.has_categorical_dtype and not is_categorical:
-        is_categorical = not _holds_varied_times(column)
-    if not is_categorical:
-        if (
-            kind := Datetime.infer(column)
-            or Numeric.infer(column)
-            or Text.infer(column)
-        ):
-            return kind
-        if _holds_unique_strings(column):
-            return Unused()
+def extra_kinds(
+    kind: Kind, column: Column, values: np.ndarray, is_declared: bool
+) -> tuple[Kind, ...]:
+    """Return the further ways to read a column, of which a kind has read `values`."""
+    extras = kind.extra_kinds(column)
+    if kind.name in ("number", "date"):
+        with_spellings = kind.name == "number" and not is_declared
+        if words := Words.infer(column, values, with_spellings=with_spellings):
+            extras += (words,)
+    return extras if is_declared else (*extras, *extra_text_kinds(kind, column))
+
+
+def _first_matching_kind(column: Column) -> Kind:
+    if column.has_categorical_dtype and not _holds_varied_times(column):
+        has_strings = any(isinstance(cell, str) for cell in column.unique.values)
+        return (Text.infer(column) if has_strings else None) or _fit_categories(column)
+    if kind := Datetime.infer(column) or Numeric.infer(column) or Text.infer(column):
+        return kind
+    return Unused() if _holds_unique_strings(column) else _fit_categories(column)
+
+
+def _fit_categories(column: Column) -> Kind:
     return NumericCategorical.infer(column) or Categorical.fit(column)
+
+
+_DECLARED: dict[str, Callable[[Column], Kind]] = {
+    "number": Numeric.fit,
+    "category": _fit_categories,
+    "date": Datetime.fit,
+    "text": lambda column: Text(),
+}
+
+
+def _check_no_words(column: Column) -> None:
+    """Refuse a column that is declared a number, but has only words."""
+    cells = column.unique.values
+    parsed = ParseResult.from_numbers(column, cells, np.full(len(cells), np.nan))
+    if parsed.unparseable:
+        raise column.error(
+            f"is declared a 'number', but holds only values such as "
+            f"{min(parsed.unparseable)!r}. Convert it, or change column_kinds."
+        )
+
+
+def _holds_one_value(column: Column) -> bool:
+    return column.array is None and np.ptp(column.unique.inverse) == 0
 
 
 def _holds_varied_times(column: Column) -> bool:
@@ -139,40 +175,3 @@ def _constant_sparse_columns(X: csr_array) -> np.ndarray:
     if len(full):
         is_constant[full] = constant_columns(X[:, full].toarray())
     return is_constant
-
-
-def categorical_mask(selection: ColumnSelection, header: Header) -> np.ndarray:
-    """Return `categorical_features` as a mask of the columns."""
-    n_columns = header.n_columns
-    mask = np.zeros(n_columns, bool)
-    if selection is None:
-        return mask
-    items = np.array(selection if np.ndim(selection) == 1 else [None], object).tolist()
-    if items and all(isinstance(item, bool | np.bool_) for item in items):
-        if len(items) != n_columns:
-            raise ValueError(
-                f"categorical_features is a mask of length {len(items)}, but X has "
-                f"{n_columns} columns."
-            )
-        return np.array(items)
-    if all(isinstance(item, int | np.integer) for item in items):
-        if outside := [int(j) for j in items if not 0 <= j < n_columns]:
-            raise ValueError(
-                f"categorical_features has the positions {outside}, but those of X "
-                f"run from 0 to {n_columns - 1}."
-            )
-        mask[items] = True
-        return mask
-    if not all(isinstance(item, str) for item in items):
-        raise ValueError(
-            "categorical_features must be a list of names, a list of positions or a "
-            f"boolean mask; got {selection!r}."
-        )
-    if header.names is None:
-        raise ValueError(
-            "categorical_features has names, but X has no column names. Pass "
-            "positions, or a data frame."
-        )
-    if unknown := sorted(map(str, set(items) - set(header.names))):
-        raise ValueError(f"categorical_features names {unknown}, which X lacks.")
-    return np.isin(header.names, items)

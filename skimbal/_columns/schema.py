@@ -4,7 +4,7 @@
 `Schema`, and reads X by it. `Schema.transform` reads later rows in the same way.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import inf
@@ -13,11 +13,13 @@ from typing import Any, Self
 import numpy as np
 from narwhals.stable.v2.dependencies import is_pandas_dataframe
 from narwhals.stable.v2.typing import IntoDataFrame
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from skimbal._columns.base import Kind, Unused
-from skimbal._columns.categorical import Categorical, NumericCategorical
+from skimbal._columns.categorical import NumericCategorical
+from skimbal._columns.chunks import partial_fit_kind
 from skimbal._columns.containers import (
     Column,
     FrameOrMatrix,
@@ -25,17 +27,19 @@ from skimbal._columns.containers import (
     as_frame_or_matrix,
     infer_header,
     iter_columns,
+    matrix_column,
     only_row,
 )
-from skimbal._columns.inference import (
+from skimbal._columns.declarations import (
     ColumnKinds,
     ColumnSelection,
     categorical_mask,
-    constant_columns,
-    infer_kind,
+    declared_kinds,
 )
+from skimbal._columns.inference import constant_columns, extra_kinds, fit_kind
 from skimbal._columns.numeric import Numeric, RawNumeric
-from skimbal._columns.text import Text, extra_text_kinds
+from skimbal._columns.text import Text
+from skimbal._columns.words import Words
 from skimbal._persistence.codec import saved_as
 from skimbal._utils.arrays import Matrix, to_dense
 from skimbal._utils.validation import Header
@@ -70,16 +74,24 @@ class Table:
         X = as_frame_or_matrix(X)
         header = infer_header(X)
         is_categorical = categorical_mask(categorical_features, header)
-        if raw and is_categorical.any():
+        declared = declared_kinds(column_kinds, is_categorical, header)
+        names = dict.fromkeys(np.flatnonzero(is_categorical).tolist(), "category")
+        names |= declared
+        if raw and (others := set(names.values()) - {"number"}):
+            option = "categorical_features"
+            if not is_categorical.any():
+                option = f"The kind {min(others)!r} in column_kinds"
             raise ValueError(
-                "categorical_features needs encoding='auto', since encoding=None uses "
-                "every value as it is."
+                f"{option} needs encoding='auto', since encoding=None uses every value "
+                "as it is."
             )
         if raw:
             return Schema.for_raw_values(header)._read(X)
+        by_position = tuple(sorted(declared.items()))
         if isinstance(X, Matrix):
-            return _fit_matrix(X, header, is_categorical)
-        return _fit_frame(X, header, is_categorical)
+            return replace(_fit_matrix(X, header, names), declared=by_position)._read(X)
+        table = _fit_frame(X, header, names)
+        return replace(table, schema=replace(table.schema, declared=by_position))
 
     def __len__(self) -> int:
         return self.values.shape[0]
@@ -116,6 +128,7 @@ class Schema:
     # an exported model must take as strings too.
     had_strings: np.ndarray | None
     extras: tuple[ExtraColumn, ...] = ()
+    declared: tuple[tuple[int, str], ...] = ()  # `column_kinds`, by position
 
     @classmethod
     def from_kinds(
@@ -171,7 +184,8 @@ class Schema:
         """Return the name of each column's kind, by its own name or its position."""
         header = self.header
         keys = range(header.n_columns) if header.names is None else header.names
-        return {key: self.kind(j).name for j, key in enumerate(keys)}
+        declared = dict(self.declared)
+        return {key: declared.get(j, self.kind(j).name) for j, key in enumerate(keys)}
 
     @property
     def takes_matrix(self) -> bool:
@@ -188,9 +202,10 @@ class Schema:
             ExtraColumn, map(self.source, range(n_own, self.width)), kinds[n_own:]
         )
         unused = np.array([kind == Unused() for kind in kinds[:n_own]])
-        return self.from_kinds(
+        schema = self.from_kinds(
             self.header, kinds[:n_own], unused, self.had_strings, tuple(extras)
         )
+        return replace(schema, declared=self.declared)
 
     def transform(self, X: Any, estimator: BaseEstimator | None = None) -> Table:
         """Check X against the training columns, and read it as they were read.
@@ -202,37 +217,47 @@ class Schema:
         return self._read(self._validate(X, estimator))
 
     def partial_fit(self, X: Any, estimator: BaseEstimator | None = None) -> "Schema":
-        """Return this schema, with the new categories of a later chunk appended."""
-        if self.kinds is None or not any(
-            isinstance(kind, Categorical) for kind in self._all_kinds
-        ):
-            return self
-        X = self._validate(X, estimator)
-        if isinstance(X, Matrix):
-            return self  # and `transform` refuses it
-        kinds, n_own = list(self._all_kinds), self.header.n_columns
-        for j, column in self._columns(X):
-            kinds[j] = kinds[j].partial_fit(column)
-        extras = (
-            replace(e, kind=k) for e, k in zip(self.extras, kinds[n_own:], strict=True)
-        )
-        return replace(self, kinds=tuple(kinds[:n_own]), extras=tuple(extras))
+        """Return this schema, with the new categories and words of a later chunk."""
+        return self.partial_fit_transform(X, estimator).schema
 
-    def _columns(self, X: IntoDataFrame | Records) -> Iterator[tuple[int, Column]]:
-        """Yield the position of each of a table's columns, with its column of X."""
+    def partial_fit_transform(
+        self, X: Any, estimator: BaseEstimator | None = None
+    ) -> Table:
+        """Read a later chunk of training rows, by a schema that has learned from it.
+
+        A number or a date whose meaning is open is missing here, and does not raise.
+        """
+        X = self._validate(X, estimator)
+        if self.raw or isinstance(X, Matrix) or self._is_plain(X):
+            return self._read(X)
+        kinds, n_own = list(self._all_kinds), self.header.n_columns
+        values, texts = np.empty((len(X), self.width), order="F"), {}
         for source, column in enumerate(iter_columns(X, self.header)):
-            yield source, column
-            for j, extra in enumerate(self.extras, self.header.n_columns):
-                if extra.source == source:
-                    yield j, column
+            kinds[source], column, values[:, source] = partial_fit_kind(
+                kinds[source], column
+            )
+            for j in self._extras_by_source.get(source, ()):
+                own = _cells_for(kinds[j], column, values[:, source])
+                kinds[j], _, values[:, j] = partial_fit_kind(kinds[j], own)
+            for j in source, *self._extras_by_source.get(source, ()):
+                if isinstance(kind := kinds[j], Text):
+                    texts[j] = kind.texts(column)
+        schema = self
+        if kinds != self._all_kinds:
+            extras = map(ExtraColumn, (e.source for e in self.extras), kinds[n_own:])
+            schema = replace(self, kinds=tuple(kinds[:n_own]), extras=tuple(extras))
+        table = Table(schema, values, texts)
+        _check_finite(table, X)
+        return table
 
     def _validate(self, X: Any, estimator: BaseEstimator | None) -> FrameOrMatrix:
         """Check the number and the names of the columns."""
         if self.header.matches_array(X):
             return X
-        X = as_frame_or_matrix(X)
+        X = as_frame_or_matrix(X, keep_cells=not self._takes_any_number)
         if isinstance(X, list):
             return X  # whose keys are checked as they are read
+        self.header.check_numeric_names(X)
         if estimator is None:
             self.header.check(X)
         else:
@@ -243,7 +268,7 @@ class Schema:
         """Read rows that have been validated."""
         if isinstance(X, Matrix):
             table = self._read_matrix(X)
-        elif self.kinds is None and _is_numeric_pandas_frame(X):
+        elif self._is_plain(X):
             table = self._read_numeric_frame(X)
         else:
             table = self._read_columns(X)
@@ -256,10 +281,17 @@ class Schema:
                 "The model was fitted on a frame with text or category columns, so X "
                 f"must be a frame too, or a list of dicts; got {type(X).__name__}."
             )
+        if dates := [j for j, name in self.declared if name == "date"]:
+            parsed = [self.kind(j).transform(matrix_column(X, j)) for j in dates]
+            X = _with_columns(X, dates, np.transpose(parsed))
         if self.extras:  # a matrix holds nothing that they would read
             missing = np.full((X.shape[0], len(self.extras)), np.nan)
             X = np.hstack([to_dense(X), missing])
         return Table(self, X)
+
+    def _is_plain(self, X: IntoDataFrame | Records) -> bool:
+        """Return whether X is a frame of numbers, which are read as they are."""
+        return self._takes_any_number and _is_numeric_pandas_frame(X)
 
     def _read_numeric_frame(self, X: Any) -> Table:
         """Read all columns at once, since pandas is slow to hand over each one."""
@@ -270,24 +302,36 @@ class Schema:
 
     def _read_columns(self, X: IntoDataFrame | Records) -> Table:
         values, texts = np.empty((len(X), self.width), order="F"), {}
-        for j, column in self._columns(X):
-            kind = self.kind(j)
-            values[:, j] = kind.transform(column)
-            if isinstance(kind, Text):
-                texts[j] = kind.texts(column)
+        for source, column in enumerate(iter_columns(X, self.header)):
+            for j in source, *self._extras_by_source.get(source, ()):
+                kind = self.kind(j)
+                own = _cells_for(kind, column, values[:, source])
+                values[:, j] = kind.transform(own)
+                if isinstance(kind, Text):
+                    texts[j] = kind.texts(column)
         return Table(self, values, texts)
 
     def _read_row(self, cells: list[object], X: FrameOrMatrix) -> Table:
         """Read one row cell by cell, which is several times faster than by columns."""
-        kinds, texts = self._all_kinds, {}
-        cells = cells + [cells[extra.source] for extra in self.extras]
-        row = [kind.read_cell(cell) for kind, cell in zip(kinds, cells, strict=True)]
-        while None in row:  # a cell that its kind reads only as a column
-            j = row.index(None)
-            kind, column = kinds[j], Column(self.name(j), [cells[j]])
-            row[j] = kind.transform(column).item()
+        texts: dict[int, np.ndarray] = {}
+
+        def read_as_column(j: int, cell: object) -> float:
+            kind, column = self._all_kinds[j], Column(self.name(j), [cell])
             if isinstance(kind, Text):
                 texts[j] = kind.texts(column)
+            return kind.transform(column).item()
+
+        own = zip(self._all_kinds, cells, strict=False)
+        row: list[Any] = [kind.read_cell(cell) for kind, cell in own]
+        while None in row:
+            j = row.index(None)
+            row[j] = read_as_column(j, cells[j])
+        for extra in self.extras:
+            kind, cell = extra.kind, cells[extra.source]
+            if isinstance(kind, Words) and not kind.is_word(cell, row[extra.source]):
+                cell = None
+            value = kind.read_cell(cell)
+            row.append(read_as_column(len(row), cell) if value is None else value)
         table = Table(self, np.array([row], np.float64), texts)
         if self.raw or inf in row or -inf in row:
             _check_finite(table, X)
@@ -301,17 +345,42 @@ class Schema:
     def _all_kinds(self) -> list[Kind]:
         return list(map(self.kind, range(self.width)))
 
+    @cached_property
+    def _extras_by_source(self) -> dict[int, list[int]]:
+        positions: dict[int, list[int]] = {}
+        for j, extra in enumerate(self.extras, self.header.n_columns):
+            positions.setdefault(extra.source, []).append(j)
+        return positions
 
-def _fit_matrix(X: Matrix, header: Header, is_categorical: np.ndarray) -> Table:
-    """Take every column for numeric, unless it is declared categorical or constant."""
-    kinds: list[Kind] = []
-    if is_categorical.any():
-        kinds = [NumericCategorical() if c else Numeric() for c in is_categorical]
-    return Schema.from_kinds(header, kinds, constant_columns(X))._read(X)
+    @cached_property
+    def _takes_any_number(self) -> bool:
+        """Whether every column in use is read as it is, if it has plain numbers."""
+        return self.kinds is None or all(
+            isinstance(kind, Unused) or (isinstance(kind, Numeric) and kind.takes_any)
+            for kind in self._all_kinds
+        )
+
+
+def _fit_matrix(X: Matrix, header: Header, declared: Mapping[int, str]) -> Schema:
+    """Take every column for numeric, unless it is constant or declared otherwise."""
+    unused = constant_columns(X)
+    kinds: list[Kind] = [Numeric()] * header.n_columns if declared else []
+    for j, name in declared.items():
+        if name == "text":
+            raise ValueError(
+                f"column_kinds declares the column {j} 'text', but X is a matrix of "
+                "numbers. Pass a data frame, or declare it a 'category'."
+            )
+        if name == "category":
+            kinds[j] = NumericCategorical()
+        elif name == "date":
+            kinds[j], _ = fit_kind(matrix_column(X, j), name)
+        unused[j] |= name == "unused" or isinstance(kinds[j], Unused)
+    return Schema.from_kinds(header, kinds, unused)
 
 
 def _fit_frame(
-    X: IntoDataFrame | Records, header: Header, is_categorical: np.ndarray
+    X: IntoDataFrame | Records, header: Header, declared: Mapping[int, str]
 ) -> Table:
     """Infer each column's kind and read it in one pass, to factorize it only once."""
     kinds, texts = [], {}
@@ -320,17 +389,21 @@ def _fit_frame(
     values = np.empty((len(X), header.n_columns), order="F")
     had_strings = np.zeros(header.n_columns, bool)
     for j, column in enumerate(iter_columns(X, header)):
-        kind, values[:, j] = infer_kind(column, is_categorical[j])
+        kind, values[:, j] = fit_kind(column, declared.get(j))
         kinds.append(kind)
         if kind.name in ("category", "unused") and column.array is None:
-            had_strings[j] = any(isinstance(c, str) for c in column.unique.values)
+            # A column that is declared unused may hold cells that cannot be hashed.
+            cells = column.to_list() if kind.name == "unused" else column.unique.values
+            had_strings[j] = any(isinstance(cell, str) for cell in cells)
         if isinstance(kind, Text):
             texts[j] = kind.texts(column)
-        for extra in *kind.extra_kinds(column), *extra_text_kinds(kind, column):
+        for extra in extra_kinds(kind, column, values[:, j], j in declared):
             if isinstance(extra, Text):
                 texts[header.n_columns + len(extras)] = extra.texts(column)
             extras.append(ExtraColumn(j, extra))
-            extra_values.append(extra.transform(column))
+            extra_values.append(
+                extra.transform(_cells_for(extra, column, values[:, j]))
+            )
     if extras:
         values = np.vstack([values.T, extra_values]).T
     unused = np.array([kind == Unused() for kind in kinds])
@@ -338,6 +411,24 @@ def _fit_frame(
     table = Table(schema, values, texts)
     _check_finite(table, X)
     return table
+
+
+def _cells_for(kind: Kind, column: Column, numbers: np.ndarray) -> Column:
+    """Return what a kind reads of a column, whose own kind has read `numbers`."""
+    return kind.select(column, numbers) if isinstance(kind, Words) else column
+
+
+def _with_columns(X: Matrix, columns: list[int], cells: np.ndarray) -> Matrix:
+    """Return a copy of a matrix, with other cells in some of its columns."""
+    X = X.astype(np.float64)
+    if isinstance(X, np.ndarray):
+        X[:, columns] = cells
+        return X
+    X.data[np.isin(X.indices, columns)] = 0
+    new = sparse.coo_array(cells)
+    return X + sparse.csr_array(
+        (new.data, (new.row, np.take(columns, new.col))), X.shape
+    )
 
 
 def _is_numeric_pandas_frame(X: object) -> bool:

@@ -137,8 +137,8 @@ class CostColumns:
     def _read(self, columns: Mapping[str, Column]) -> Self:
         kinds, amounts = dict(zip(self.names, self.kinds, strict=True)), {}
         for name, column in columns.items():
-            if name not in kinds:  # a column without numbers fails in the next step
-                kinds[name] = Numeric.infer(column) or Numeric()
+            if name not in kinds:
+                kinds[name] = Numeric.fit(column)
             amounts[name] = _read_amounts(column, kinds[name])
         return type(self)(
             tuple(kinds), tuple(kinds.values()), tuple(map(amounts.get, kinds))
@@ -180,7 +180,8 @@ class _CostArray(Column):
 
 def _read_amounts(column: Column, kind: Numeric) -> np.ndarray:
     """Return a new array of the costs in a column, all finite and none negative."""
-    amounts = np.array(kind.transform(column), np.float64)
+    # A word is refused below, with its row.
+    amounts = np.array(replace(kind, had_unparseable=True).transform(column), float)
     faults = {
         "missing or not a number": np.isnan(amounts),
         "infinite": np.isinf(amounts),

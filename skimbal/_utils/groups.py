@@ -17,6 +17,20 @@ from skimbal._utils.labels import Labels
 MAX_CHAINED_SHARE = 0.1
 
 
+def check_groups(groups: ArrayLike | None) -> None:
+    """Refuse a column's name, or several columns, in place of a group for each row."""
+    if isinstance(groups, str):
+        raise ValueError(
+            f"groups must have a value for each row; got the name {groups!r}. Pass the "
+            f"column itself, as in groups=X[{groups!r}]."
+        )
+    if len(shape := getattr(groups, "shape", ())) > 1 and shape[1] > 1:
+        raise ValueError(
+            f"groups must be one column, but has {shape[1]}. Pass one of them, or "
+            "number their combinations, as with frame.groupby(columns).ngroup()."
+        )
+
+
 @saved_as("Groups")
 @dataclass(frozen=True)
 class Groups:
@@ -29,6 +43,7 @@ class Groups:
     @classmethod
     def read(cls, groups: ArrayLike, n_rows: int) -> Self:
         """Check the user's groups."""
+        check_groups(groups)
         names = np.asarray(column_or_1d(groups, input_name="groups"))
         if len(names) != n_rows:
             raise ValueError(

@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from typing import Any, Self, cast
 
 import numpy as np
+from narwhals.stable.v2.dependencies import is_pandas_dataframe
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, csr_matrix
 from sklearn.base import BaseEstimator
@@ -95,13 +96,17 @@ class Header:
 
     n_columns: int
     names: np.ndarray | None
+    numeric_names: np.ndarray | None = (
+        None  # which scikit-learn does not count as names
+    )
 
     @classmethod
     def from_data(cls, X: Any) -> Self:
         """Describe X, by scikit-learn's rule for which columns have names."""
         seen = TrainingSet()
         validate_data(seen, X, skip_check_array=True)
-        return cls(seen.n_features_in_, getattr(seen, "feature_names_in_", None))
+        names = getattr(seen, "feature_names_in_", None)
+        return cls(seen.n_features_in_, names, _numeric_names(X))
 
     @property
     def feature_names_in(self) -> np.ndarray:
@@ -114,11 +119,30 @@ class Header:
 
     def check(self, X: Any) -> None:
         """Require X to have these columns."""
+        self.check_numeric_names(X)
         seen = TrainingSet()
         seen.n_features_in_ = self.n_columns
         if self.names is not None:
             seen.feature_names_in_ = self.names
         validate_data(seen, X, reset=False, skip_check_array=True)
+
+    def check_numeric_names(self, X: Any) -> None:
+        """Refuse columns that are named by other numbers, or in another order."""
+        if (known := self.numeric_names) is None or (
+            given := _numeric_names(X)
+        ) is None:
+            return
+        if len(given) != len(known) or np.array_equal(given, known, equal_nan=True):
+            return
+        # pandas numbers the columns that have no names, and those go by position.
+        is_unnamed = any((own == np.arange(len(own))).all() for own in (known, given))
+        if set(given) == set(known) or not is_unnamed:
+            j = int((given != known).argmax())
+            raise ValueError(
+                "The feature names should match those that were passed during fit, in "
+                f"the same order, but X has the column {given[j]} where training had "
+                f"{known[j]}. Select the columns as they were then."
+            )
 
     def matches_array(self, X: Any) -> bool:
         """Return whether X is a matrix of floats that needs no further check.
@@ -132,3 +156,11 @@ class Header:
             and X.shape[0] > 0
             and self.names is None
         )
+
+
+def _numeric_names(X: Any) -> np.ndarray | None:
+    """Return the names of a frame's columns, if they are all numbers."""
+    if not is_pandas_dataframe(X):
+        return None
+    names = X.columns.infer_objects()
+    return np.array(names.tolist()) if names.dtype.kind in "iuf" else None

@@ -18,7 +18,7 @@ class Fitted:
         return self.schema.transform(self.frame(cells)).values[:, 0]
 
     def read_singly(self, cells):
-        rows = [self.schema.transform([{"a": cell}]).values for cell in cells]
+        rows = [self.schema.transform([{"a": cell}]).values[0, 0] for cell in cells]
         return np.ravel(rows)
 
     @staticmethod

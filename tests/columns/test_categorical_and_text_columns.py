@@ -60,7 +60,8 @@ def test_a_kind_is_inferred_in_any_row_order(fitted, cells, kind):
     if kind == "unused":
         assert_array_equal(column.read([[1], np.inf, "text"]), 0)
     else:
-        assert len(set(column.values[pd.notna(cells)])) == pd.Series(cells).nunique()
+        rows = pd.DataFrame(column.table.values[pd.notna(cells)])
+        assert len(rows.drop_duplicates()) == pd.Series(cells).nunique()
 
 
 def test_categories_are_read_as_positions(fitted):
@@ -128,7 +129,7 @@ def test_names_of_products_stay_a_category(fitted):
 @pytest.mark.parametrize(
     "cells",
     [
-        ["7", "nan", *(f"{i:03}" for i in range(500))] * 2,
+        ["nan", *(f"{i:03}" for i in range(500))] * 2,
         pd.Categorical([2**60 + i for i in range(999)]),
         pd.Categorical(pd.date_range("2024", periods=99)),
     ],

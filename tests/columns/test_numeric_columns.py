@@ -53,7 +53,7 @@ def test_a_spelling_equals_the_clean_column(fitted, spell, clean):
     assert_array_equal(column.values, expected)
     assert_array_equal(column.read_singly(cells[:20]), expected[:20])
     assert_array_equal(column.read(clean), clean)
-    assert_array_equal(fitted(clean).read(cells), expected)
+    assert_array_equal(fitted(clean).read(cells[3:]), clean)
 
 
 @pytest.mark.parametrize(
@@ -106,6 +106,8 @@ def test_what_cannot_be_reconciled_is_refused(fitted, one, other, message):
         second.append("1,234")
     with pytest.raises(ValueError, match=f"Column 'a' of X .*{message}"):
         fitted(first + second)
+    if message == "two ways":
+        first.append("0.125")
     with pytest.raises(ValueError, match=f"Column 'a' of X .*{message}"):
         fitted(first).read(second)
 
