@@ -6,7 +6,7 @@ written, such as a decimal comma or the order of day and month, belong to the ki
 
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
-from math import nan
+from math import inf, nan
 from numbers import Real
 from typing import SupportsFloat, TypeAlias, cast
 from zlib import crc32
@@ -58,7 +58,10 @@ def to_number(cell: object) -> float:
     if type(cell) is float:
         return cell
     if isinstance(cell, NUMBER_TYPES):
-        return nan if cell is None else float(cell)
+        try:
+            return nan if cell is None else float(cell)
+        except OverflowError:
+            return inf
     if isinstance(cell, str):
         return float(cell) if cell.strip() else nan
     if isinstance(cell, datetime):

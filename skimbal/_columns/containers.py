@@ -31,7 +31,7 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from skimbal._columns.cells import EXACT_INTEGERS, is_missing
-from skimbal._utils.arrays import Matrix, dense_columns
+from skimbal._utils.arrays import Matrix
 from skimbal._utils.validation import Header
 
 if TYPE_CHECKING:
@@ -342,13 +342,6 @@ def frame_columns(X: IntoDataFrame) -> Iterator[Column]:
         return (Column(name, series) for name, series in X.items())
     frame = nw.from_native(X, eager_only=True)
     return (Column(series.name, series) for series in frame.iter_columns())
-
-
-def matrix_column(X: Matrix, position: int) -> Column:
-    """Return one column of a dense or sparse matrix."""
-    import pandas as pd
-
-    return Column(position, pd.Series(dense_columns(X, [position])[:, 0]))
 
 
 def named_column(X: FrameOrMatrix, name: str, option: str) -> Column:

@@ -27,9 +27,9 @@ from skimbal._columns.containers import (
     as_frame_or_matrix,
     infer_header,
     iter_columns,
-    matrix_column,
     only_row,
 )
+from skimbal._columns.datetime import Datetime
 from skimbal._columns.declarations import (
     ColumnKinds,
     ColumnSelection,
@@ -38,10 +38,10 @@ from skimbal._columns.declarations import (
 )
 from skimbal._columns.inference import constant_columns, extra_kinds, fit_kind
 from skimbal._columns.numeric import Numeric, RawNumeric
-from skimbal._columns.text import Text
+from skimbal._columns.text import Text, cell_text
 from skimbal._columns.words import Words
 from skimbal._persistence.codec import saved_as
-from skimbal._utils.arrays import Matrix, to_dense
+from skimbal._utils.arrays import Matrix, dense_columns, to_dense
 from skimbal._utils.validation import Header
 
 # Raw values beyond this overflow the squared gradients in single precision.
@@ -192,20 +192,18 @@ class Schema:
         """Whether a matrix of floats, with dates in seconds, can stand for X."""
         return self.kinds is None or all(kind.takes_floats for kind in self._all_kinds)
 
+    @cached_property
+    def numeric_dates(self) -> dict[int, Datetime]:
+        """The dates that a matrix gives in training's numbers, such as 20240317."""
+        kinds = enumerate(self._all_kinds if self.kinds else ())
+        return {j: k for j, k in kinds if isinstance(k, Datetime) and k.unit}
+
     def without(self, columns: Collection[int]) -> "Schema":
         """Return this schema, with some of a table's columns no longer read."""
         if not columns:
             return self
-        n_own = self.header.n_columns
         kinds = [Unused() if j in columns else k for j, k in enumerate(self._all_kinds)]
-        extras = map(
-            ExtraColumn, map(self.source, range(n_own, self.width)), kinds[n_own:]
-        )
-        unused = np.array([kind == Unused() for kind in kinds[:n_own]])
-        schema = self.from_kinds(
-            self.header, kinds[:n_own], unused, self.had_strings, tuple(extras)
-        )
-        return replace(schema, declared=self.declared)
+        return self._with_kinds(kinds)
 
     def transform(self, X: Any, estimator: BaseEstimator | None = None) -> Table:
         """Check X against the training columns, and read it as they were read.
@@ -230,23 +228,7 @@ class Schema:
         X = self._validate(X, estimator)
         if self.raw or isinstance(X, Matrix) or self._is_plain(X):
             return self._read(X)
-        kinds, n_own = list(self._all_kinds), self.header.n_columns
-        values, texts = np.empty((len(X), self.width), order="F"), {}
-        for source, column in enumerate(iter_columns(X, self.header)):
-            kinds[source], column, values[:, source] = partial_fit_kind(
-                kinds[source], column
-            )
-            for j in self._extras_by_source.get(source, ()):
-                own = _cells_for(kinds[j], column, values[:, source])
-                kinds[j], _, values[:, j] = partial_fit_kind(kinds[j], own)
-            for j in source, *self._extras_by_source.get(source, ()):
-                if isinstance(kind := kinds[j], Text):
-                    texts[j] = kind.texts(column)
-        schema = self
-        if kinds != self._all_kinds:
-            extras = map(ExtraColumn, (e.source for e in self.extras), kinds[n_own:])
-            schema = replace(self, kinds=tuple(kinds[:n_own]), extras=tuple(extras))
-        table = Table(schema, values, texts)
+        table = self._read_columns(X, learn=True)
         _check_finite(table, X)
         return table
 
@@ -281,9 +263,12 @@ class Schema:
                 "The model was fitted on a frame with text or category columns, so X "
                 f"must be a frame too, or a list of dicts; got {type(X).__name__}."
             )
-        if dates := [j for j, name in self.declared if name == "date"]:
-            parsed = [self.kind(j).transform(matrix_column(X, j)) for j in dates]
-            X = _with_columns(X, dates, np.transpose(parsed))
+        if dates := list(self.numeric_dates):
+            seconds = [
+                self.numeric_dates[j].transform_numbers(numbers, self.name(j))
+                for j, numbers in zip(dates, dense_columns(X, dates).T, strict=True)
+            ]
+            X = _with_columns(X, dates, np.transpose(seconds))
         if self.extras:  # a matrix holds nothing that they would read
             missing = np.full((X.shape[0], len(self.extras)), np.nan)
             X = np.hstack([to_dense(X), missing])
@@ -300,42 +285,62 @@ class Schema:
             values = np.where(self.unused, 0.0, values)
         return Table(self, values)
 
-    def _read_columns(self, X: IntoDataFrame | Records) -> Table:
-        values, texts = np.empty((len(X), self.width), order="F"), {}
+    def _read_columns(self, X: IntoDataFrame | Records, learn: bool = False) -> Table:
+        """Read column by column. With `learn`, the table has an updated schema."""
+        kinds, texts = list(self._all_kinds), {}
+        values = np.empty((len(X), self.width), order="F")
         for source, column in enumerate(iter_columns(X, self.header)):
             for j in source, *self._extras_by_source.get(source, ()):
-                kind = self.kind(j)
-                own = _cells_for(kind, column, values[:, source])
-                values[:, j] = kind.transform(own)
-                if isinstance(kind, Text):
+                own = _cells_for(kinds[j], column, values[:, source])
+                if learn:
+                    kinds[j], own, values[:, j] = partial_fit_kind(kinds[j], own)
+                    column = own if j == source else column
+                else:
+                    values[:, j] = kinds[j].transform(own)
+                if isinstance(kind := kinds[j], Text):
                     texts[j] = kind.texts(column)
-        return Table(self, values, texts)
+        has_learned = learn and kinds != self._all_kinds
+        return Table(self._with_kinds(kinds) if has_learned else self, values, texts)
+
+    def _with_kinds(self, kinds: Sequence[Kind]) -> "Schema":
+        """Return this schema, with another kind for each of a table's columns."""
+        n_own = self.header.n_columns
+        extras = map(
+            ExtraColumn, (extra.source for extra in self.extras), kinds[n_own:]
+        )
+        unused = np.array([kind == Unused() for kind in kinds[:n_own]])
+        schema = self.from_kinds(
+            self.header, kinds[:n_own], unused, self.had_strings, tuple(extras)
+        )
+        return replace(schema, declared=self.declared)
 
     def _read_row(self, cells: list[object], X: FrameOrMatrix) -> Table:
         """Read one row cell by cell, which is several times faster than by columns."""
-        texts: dict[int, np.ndarray] = {}
-
-        def read_as_column(j: int, cell: object) -> float:
-            kind, column = self._all_kinds[j], Column(self.name(j), [cell])
-            if isinstance(kind, Text):
-                texts[j] = kind.texts(column)
-            return kind.transform(column).item()
-
         own = zip(self._all_kinds, cells, strict=False)
         row: list[Any] = [kind.read_cell(cell) for kind, cell in own]
         while None in row:
             j = row.index(None)
-            row[j] = read_as_column(j, cells[j])
-        for extra in self.extras:
+            row[j] = self._read_as_column(j, cells[j])
+        for j, extra in enumerate(self.extras, len(cells)):
             kind, cell = extra.kind, cells[extra.source]
             if isinstance(kind, Words) and not kind.is_word(cell, row[extra.source]):
                 cell = None
             value = kind.read_cell(cell)
-            row.append(read_as_column(len(row), cell) if value is None else value)
+            row.append(self._read_as_column(j, cell) if value is None else value)
+        texts = {
+            j: np.array([cell_text(cells[self.source(j)])], object)
+            for j in self._text_columns
+        }
         table = Table(self, np.array([row], np.float64), texts)
         if self.raw or inf in row or -inf in row:
             _check_finite(table, X)
         return table
+
+    def _read_as_column(self, column: int, cell: object) -> float:
+        """Read a cell that its kind's `read_cell` leaves to `transform`."""
+        return (
+            self._all_kinds[column].transform(Column(self.name(column), [cell])).item()
+        )
 
     @cached_property
     def _names(self) -> list[str]:
@@ -344,6 +349,10 @@ class Schema:
     @cached_property
     def _all_kinds(self) -> list[Kind]:
         return list(map(self.kind, range(self.width)))
+
+    @cached_property
+    def _text_columns(self) -> list[int]:
+        return [j for j, kind in enumerate(self._all_kinds) if isinstance(kind, Text)]
 
     @cached_property
     def _extras_by_source(self) -> dict[int, list[int]]:
@@ -373,9 +382,9 @@ def _fit_matrix(X: Matrix, header: Header, declared: Mapping[int, str]) -> Schem
             )
         if name == "category":
             kinds[j] = NumericCategorical()
-        elif name == "date":
-            kinds[j], _ = fit_kind(matrix_column(X, j), name)
-        unused[j] |= name == "unused" or isinstance(kinds[j], Unused)
+        elif name == "date" and not unused[j]:
+            kinds[j] = Datetime.fit_numbers(dense_columns(X, [j])[:, 0])
+        unused[j] |= name == "unused"
     return Schema.from_kinds(header, kinds, unused)
 
 
@@ -391,7 +400,7 @@ def _fit_frame(
     for j, column in enumerate(iter_columns(X, header)):
         kind, values[:, j] = fit_kind(column, declared.get(j))
         kinds.append(kind)
-        if kind.name in ("category", "unused") and column.array is None:
+        if kind.name in ("category", "text", "unused") and column.array is None:
             # A column that is declared unused may hold cells that cannot be hashed.
             cells = column.to_list() if kind.name == "unused" else column.unique.values
             had_strings[j] = any(isinstance(cell, str) for cell in cells)
