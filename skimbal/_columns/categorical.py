@@ -12,6 +12,7 @@ column of a million ids costs nothing to store, and a matrix can stand for it.
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cached_property
@@ -83,15 +84,16 @@ class Categorical(Kind):
         cells = column.unique.values
         codes = [self._code(as_text(cell)) for cell in cells]
         for cell, code in zip(cells, codes, strict=True):
-            if not isinstance(cell, str):
+            if code == UNKNOWN or type(cell) is not str:
                 self._check_digits(column, cell)
-                if code == UNKNOWN:
-                    self._check_unknown(column, cell)
+            if code == UNKNOWN and not isinstance(cell, str):
+                self._check_unknown(column, cell)
         return np.append(codes, self._gap_code)[column.unique.inverse]
 
     def read_cell(self, cell: object) -> float | None:
         if type(cell) is str:
-            return self._code(cell)
+            code = self._code(cell)
+            return None if code == UNKNOWN and _is_rounded(cell) else code
         is_gap = cell is None or (type(cell) is float and isnan(cell))
         return self._gap_code if is_gap else None
 
@@ -123,9 +125,7 @@ class Categorical(Kind):
 
     def _check_digits(self, column: Column, cell: object) -> None:
         """Refuse a float that has lost the last digits of an id."""
-        if not isinstance(cell, float | np.floating) or abs(cell) < EXACT_INTEGERS:
-            return
-        if self._has_long_ids:
+        if self._has_long_ids and _is_rounded(cell):
             raise column.error(
                 f"holds the float {cell!r}, which has too few digits for the ids of "
                 "training. A gap makes floats of a column of integers, so read it as "
@@ -223,6 +223,14 @@ def floats_merge_ids(column: Column) -> bool:
     return len(set(map(float, ids))) < len(ids)
 
 
+def _is_rounded(cell: object) -> bool:
+    """Return whether a cell is a float too large to be exact, or is written as one."""
+    if isinstance(cell, str) and "e+" in cell.lower():
+        with suppress(ValueError):
+            cell = float(cell)
+    return isinstance(cell, float | np.floating) and abs(float(cell)) >= EXACT_INTEGERS
+
+
 def _long_integers(texts: Iterable[str]) -> set[int]:
     """Return the integers that may be too long for a float, but do not overflow one."""
     shortest = len(str(EXACT_INTEGERS))
@@ -286,9 +294,8 @@ def _number_from(start: int, categories: Sequence[str]) -> dict[str, int]:
 
 def _fold_keys(codes: dict[str, int]) -> dict[str, int]:
     """Map each folded form to the code of the first category that has it."""
-    by_case = {_fold(category): code for category, code in reversed(codes.items())}
-    in_order = sorted(by_case, key=by_case.__getitem__, reverse=True)
-    return {_fold_number(text): by_case[text] for text in in_order} | by_case
+    by_case = [(_fold(category), code) for category, code in reversed(codes.items())]
+    return {_fold_number(text): code for text, code in by_case} | dict(by_case)
 
 
 def _fold(text: str) -> str:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from skimbal._columns.base import Kind
+from skimbal._columns.categorical import Categorical
 from skimbal._columns.containers import Column
 from skimbal._columns.datetime import Datetime
 from skimbal._columns.numeric import Numeric
@@ -21,14 +22,15 @@ def partial_fit_kind(kind: Kind, column: Column) -> tuple[Kind, Column, np.ndarr
     try:
         return kind, column, kind.transform(column)
     except ValueError:
-        if not isinstance(kind, Numeric | Datetime):
+        if not isinstance(kind, Numeric | Datetime | Categorical):
             raise
-    with_words = replace(kind, had_unparseable=True)
-    cells = column.unique.values
-    column = column.keeping([_can_read(with_words, cell) for cell in cells])
-    values = with_words.transform(column)
+    lenient = kind
+    if not isinstance(kind, Categorical):
+        lenient = replace(kind, had_unparseable=True)
+    column = column.keeping([_can_read(lenient, cell) for cell in column.unique.values])
+    values = lenient.transform(column)
     has_words = Words.infer(column, values, with_spellings=False) is not None
-    return with_words if has_words else kind, column, values
+    return lenient if has_words else kind, column, values
 
 
 def _can_read(kind: Kind, cell: object) -> bool:

@@ -152,12 +152,13 @@ class Column:
         values = list(compress(self.unique.values, is_kept))
         positions = np.where(is_kept, np.cumsum(is_kept, dtype=np.intp) - 1, -1)
         inverse = np.append(positions, -1)[self.unique.inverse]
-        return _FactorizedColumn.from_unique(self.name, UniqueValues(values, inverse))
+        cells = np.fromiter([*values, None], object)[inverse].tolist()
+        return _FactorizedColumn(self.name, cells, known=UniqueValues(values, inverse))
 
     def emptied(self) -> "Column":
         """Return the column with a gap in every row."""
         unique = UniqueValues([], np.full(len(self.source), -1))
-        return _FactorizedColumn.from_unique(self.name, unique)
+        return _FactorizedColumn(self.name, [None] * len(self.source), known=unique)
 
     def error(self, problem: str) -> ValueError:
         """Return an error whose message begins with the column's name."""
@@ -179,11 +180,6 @@ class _FactorizedColumn(Column):
     """A column whose unique values are known already."""
 
     known: UniqueValues = field(kw_only=True)
-
-    @classmethod
-    def from_unique(cls, name: Hashable, unique: UniqueValues) -> Self:
-        cells = np.fromiter([*unique.values, None], object)[unique.inverse]
-        return cls(name, cells.tolist(), known=unique)
 
     @cached_property
     def unique(self) -> UniqueValues:

@@ -37,8 +37,10 @@ class Words(Categorical):
         cls, column: Column, numbers: np.ndarray, *, with_spellings: bool
     ) -> Self | None:
         """List the words of a column, given what its own kind read in each row."""
+        if _is_read_in_full(column, numbers):
+            return None
         spellings: tuple[str, ...] = ()
-        if with_spellings and column.array is None:
+        if with_spellings:
             by_value = column.unique.from_rows(numbers)
             spellings = ambiguous_spellings(column.unique.values, by_value)
         words = cls(spellings).select(column, numbers)
@@ -47,8 +49,7 @@ class Words(Categorical):
 
     def select(self, column: Column, numbers: np.ndarray) -> Column:
         """Return the column with a gap in place of each cell that is no word."""
-        array = column.array
-        if array is not None and (np.isnan(array) == np.isnan(numbers)).all():
+        if _is_read_in_full(column, numbers):
             return column.emptied()
         by_value = column.unique.from_rows(numbers).tolist()
         return column.keeping(list(map(self.is_word, column.unique.values, by_value)))
@@ -81,6 +82,12 @@ def ambiguous_spellings(
         usual = min(map(_essence, spellings), key=lambda text: (len(text), text))
         found += [text for text in spellings if _essence(text) != usual]
     return tuple(found)
+
+
+def _is_read_in_full(column: Column, numbers: np.ndarray) -> bool:
+    """Return whether a column of a numeric or temporal dtype was read in full."""
+    array = column.array
+    return array is not None and np.array_equal(np.isnan(array), np.isnan(numbers))
 
 
 def _essence(text: str) -> str:

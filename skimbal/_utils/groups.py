@@ -24,7 +24,8 @@ def check_groups(groups: ArrayLike | None) -> None:
             f"groups must have a value for each row; got the name {groups!r}. Pass the "
             f"column itself, as in groups=X[{groups!r}]."
         )
-    if len(shape := getattr(groups, "shape", ())) > 1 and shape[1] > 1:
+    shape: tuple[int, ...] = getattr(groups, "shape", ())
+    if len(shape) > 1 and shape[1] > 1:
         raise ValueError(
             f"groups must be one column, but has {shape[1]}. Pass one of them, or "
             "number their combinations, as with frame.groupby(columns).ngroup()."

@@ -192,6 +192,7 @@ def test_a_table_is_read_alike_through_any_reader(name, training):
         ([0.125, 2.5], "1,234"),
         ([True, False], "t"),
         ([2**62 + 1, 2**62 + 2], 2.0**62),
+        ([2**62 + 1, 2**62 + 2], "4.61169E+18"),
     ],
     ids=str,
 )
@@ -229,7 +230,7 @@ def test_several_currencies_are_refused():
 def test_a_later_chunk_may_hold_any_word_or_form(name, words):
     cells = COLUMNS[name](np.random.default_rng(0)) + words
     first = fit(cells)
-    chunk = first.schema.partial_fit_transform(records([*cells[:9], *ODD_CELLS[:-2]]))
+    chunk = first.schema.partial_fit_transform(records([*cells[:9], *ODD_CELLS]))
     assert_array_equal(chunk.values[:9], first.values[:9])
     later = read(chunk.schema, records(["STOLEN", "NEW"]))
     assert_array_equal(later[0], chunk.values[9])
