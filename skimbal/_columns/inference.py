@@ -61,6 +61,8 @@ def extra_kinds(
         with_spellings = kind.name == "number" and not is_declared
         if words := Words.infer(column, values, with_spellings=with_spellings):
             extras += (words,)
+            # Many different words may be of use as text, as other categories are.
+            kind, column = words, words.select(column, values)
     return extras if is_declared else (*extras, *extra_text_kinds(kind, column))
 
 

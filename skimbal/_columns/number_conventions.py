@@ -3,10 +3,10 @@
 Each function looks at the column's different cells, as `parse_number` gave them.
 """
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from math import isnan
+from string import digits
 from typing import TypeAlias
 
 import numpy as np
@@ -19,6 +19,7 @@ from skimbal._columns.number_parser import NO_NUMBER, ParsedNumber
 Numbers: TypeAlias = Sequence[ParsedNumber]
 Multipliers: TypeAlias = tuple[tuple[str, float], ...]  # each suffix and its factor
 
+MAX_UNITS = 8
 # So many whole numbers such as "987" show that the mark in "1.234" is for thousands.
 MIN_HUNDREDS = 10
 # One different cell in so many may be a typo, such as "2,5" among the likes of "1.234".
@@ -32,10 +33,8 @@ PERCENTAGES = {"%", "‰"}
 SCALING_SUFFIXES = {*MAGNITUDES, *CREDIT_DEBIT, *PERCENTAGES}
 # "5 m" may be metres, and "12B" a seat.
 DOUBTFUL_MAGNITUDES = {"m", "b"}
-
-_MILLIONS = re.compile(r"\d[.,]\d+ ?[MB]")
-_ZERO_PADDED = re.compile(r"[^\d.,]*0\d+\s*")
-_NUMBERED_LABEL = re.compile(r"\d+(?:[A-Z]*|[a-f]|st|nd|rd|th)")
+# These follow the number of a label, as do capital letters.
+_LABEL_SUFFIXES = {"", *"abcdef", "st", "nd", "rd", "th"}
 
 
 # Decimal marks
@@ -122,7 +121,7 @@ def _are_quantities(numbers: Numbers, texts: Sequence[str]) -> bool:
         return False
     if any(n.with_point != n.with_comma for n in numbers):  # fractions or thousands
         return True
-    if any(map(_ZERO_PADDED.fullmatch, texts)):
+    if any(map(_is_padded, texts)):
         return False
     values, first = np.array([n.with_point for n in numbers]), numbers[0]
     low, middle, high = np.quantile(values, [0, 0.5, 1], method="lower").tolist()
@@ -143,9 +142,11 @@ def infer_multipliers(numbers: Numbers, cells: Sequence[object]) -> Multipliers:
         return tuple(zip(sorted(found)[-2:], (1.0, -1.0), strict=False))
     if len(found & {"", *MAGNITUDES}) < 2:
         return ()
-    if found & {*MAGNITUDES} - DOUBTFUL_MAGNITUDES or any(
-        _MILLIONS.search(str(cell)) for cell in cells
-    ):
+    are_millions = (  # as "1.2M" is
+        n.suffix in MAGNITUDES and n.with_point != n.with_comma and str(cell).isupper()
+        for n, cell in zip(numbers, cells, strict=True)
+    )
+    if found & ({*MAGNITUDES} - DOUBTFUL_MAGNITUDES) or any(are_millions):
         # Among many other suffixes, as of the seats "12A" to "12K", these are labels.
         n_others = sum(n.suffix not in ("", *MAGNITUDES) for n in numbers)
         if n_others <= MAX_ERROR_SHARE * len(numbers):
@@ -172,14 +173,18 @@ def infer_unit(numbers: Numbers) -> tuple[str, int]:
 
 def are_labels(numbers: Numbers, cells: Sequence[object]) -> bool:
     """Tell "12A", "2nd" or "5 Mill Lane" from quantities in several units."""
-    if len({n.unit for n in numbers}) > np.sqrt(len(numbers)):
+    if len({n.unit for n in numbers} - {""}) > MAX_UNITS:
         return True
-    n_labels = sum(
-        bool(_NUMBERED_LABEL.fullmatch(str(cell)))
-        or not (n.has_usual_unit or (n.value() % 1 and " " in str(cell)))
-        for n, cell in zip(numbers, cells, strict=True)
-    )
-    return n_labels > len(cells) / 2
+    pairs = zip(numbers, map(str, cells), strict=True)
+    marks = [_is_label(n, text) for n, text in pairs if not isnan(n.value())]
+    return sum(marks) >= 0.9 * len(marks)
+
+
+def _is_label(number: ParsedNumber, text: str) -> bool:
+    if not number.has_usual_unit:
+        return not (number.value() % 1 and " " in text)
+    rest = text.lstrip(digits)
+    return rest in _LABEL_SUFFIXES or (rest.isalpha() and rest.isupper())
 
 
 def are_codes(parsed: ParseResult) -> bool:
@@ -187,8 +192,8 @@ def are_codes(parsed: ParseResult) -> bool:
     column, is_number = parsed.column, ~np.isnan(parsed.numbers)
     cells, n_values = column.unique.values, is_number.sum()
     n_typos = len(cells) / CELLS_PER_TYPO
-    texts = (cells[i] for i in np.flatnonzero(is_number).tolist())
-    if sum(isinstance(t, str) and _is_padded(t) for t in texts) > n_typos:
+    texts = (cell.strip() for cell in cells if isinstance(cell, str))
+    if sum(t.startswith("0") and t.isdecimal() and t != "0" for t in texts) > n_typos:
         return True
     if n_values <= column.unique.counts[is_number].sum() / 2:
         codes = [word for word in parsed.unparseable if any(map(str.isdigit, word))]
@@ -200,4 +205,5 @@ def are_codes(parsed: ParseResult) -> bool:
 
 
 def _is_padded(text: str) -> bool:
-    return text.lstrip().startswith("0") and bool(_ZERO_PADDED.fullmatch(text))
+    number = "".join(filter(str.isdecimal, text))
+    return number.startswith("0") and number != "0"

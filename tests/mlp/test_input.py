@@ -98,8 +98,8 @@ def test_labels_that_turn_from_text_into_numbers_are_refused():
         model.predict(pd.DataFrame({"code": [1, 2]}))
 
 
-@pytest.mark.parametrize("X", [np.array([["a"]] * 4, object), np.ones((4, 1), "M8[s]")])
-def test_an_array_of_text_or_times_is_sent_to_a_frame(X):
+def test_an_array_of_times_is_sent_to_a_frame():
+    X = np.ones((4, 1), "M8[s]")
     with pytest.raises(ValueError, match="in a data frame"):
         fit(X, [0, 1, 0, 1])
 
@@ -280,7 +280,7 @@ def test_bad_rows_are_refused_in_prediction_too(table):
     frame, _, _, model = table
     with pytest.raises(ValueError, match="Column 'stamp' of X holds -inf"):
         model.predict(frame.assign(stamp=-np.inf))
-    with pytest.raises(ValueError, match="Column 'count' of X held numbers"):
+    with pytest.raises(ValueError, match="Column 'count' of X held only numbers"):
         model.predict(frame.assign(count="many"))
     with pytest.raises(ValueError, match="same order"):
         model.predict(frame[frame.columns[::-1]])

@@ -263,7 +263,7 @@ def test_a_bad_cost_is_an_error_that_names_its_column(cell, fault):
         ({}, X, np.arange(4000) % 3, "need two classes"),
         ({}, X.to_numpy(), y, "no column names"),
         ({}, X[["x"]], y, "'amount', but X has none"),
-        ({}, X.assign(amount=pd.Timestamp("2024")), y, "'amount' of X holds dates"),
+        ({}, X.assign(amount=pd.Timestamp("2024")), y, "'amount' of X holds costs"),
         ({"costs": {"fp": -1, "fn": "amount"}}, X, y, r"costs\['fp'\]"),
         ({"costs": {"fp": 0, "fn": "amount"}}, X, y, "Flagging every row"),
         ({"costs": {"fn": "amount"}}, X, y, "dict of 'fp' and 'fn'"),
