@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from skimbal._columns.inference import ColumnKinds, ColumnSelection
+from skimbal._columns.declarations import ColumnKinds, ColumnSelection
 from skimbal._mlp.config import ClassWeight
 from skimbal._mlp.estimator import BaseMLP
 from skimbal._mlp.monotonic import Constraints

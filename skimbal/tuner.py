@@ -37,6 +37,7 @@ from skimbal._threshold.scores import Response, by_sorted_class
 from skimbal._threshold.tuning import tune
 from skimbal._utils.arrays import Label, Seed, take, take_metadata
 from skimbal._utils.base import Classifier
+from skimbal._utils.groups import check_groups
 from skimbal._utils.labels import Labels, positive_class
 
 
@@ -271,6 +272,7 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
             check_unsplit(self.cv)
         classes = self.estimator.classes_ if frozen else None
         labels = Labels.read(y, sample_weight, classes)
+        check_groups(groups)
         check_consistent_length(X, labels.codes, groups)
         positive = positive_class(labels, self.pos_label)
         goal = Goal.from_options(vars(self), labels.classes, positive)
@@ -532,6 +534,7 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         """
         if X is not None and y is not None:
             labels = Labels.read(y, sample_weight, self.classes_)
+            check_groups(groups)
             check_consistent_length(X, labels.codes, groups)
             return audit(self._fitted, X, labels, by, groups)
         if any(given is not None for given in (X, y, by, sample_weight, groups)):

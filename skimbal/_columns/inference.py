@@ -28,6 +28,7 @@ from skimbal._utils.arrays import Matrix
 # Fewer rows than this do not show whether whole numbers are ids or serial numbers.
 MIN_ID_ROWS = 500
 MIN_SERIAL_UNIQUE_SHARE = 0.98
+YEARS = 1970, 2100
 MAX_COUNTER_STEP = 10  # on average, from one serial number to the next
 
 
@@ -119,9 +120,9 @@ class NumberRole:
     """What a numeric column may stand for. A plain quantity has none of these."""
 
     is_date: bool  # seconds since 1970
-    is_counter: bool  # rises with time: finer timestamps, or serials with few skipped
+    is_counter: bool  # rises with time: years, finer timestamps, or dense serials
     is_serial: bool  # whole numbers that hardly repeat, and are not dates
-    may_be_id: bool  # whole numbers that repeat
+    may_be_id: bool  # values that repeat, as ids and list prices do
 
 
 def infer_number_role(values: np.ndarray) -> NumberRole:
@@ -129,14 +130,15 @@ def infer_number_role(values: np.ndarray) -> NumberRole:
     low, high = values.min(), values.max()
     is_timestamp = bool(are_timestamps(low, high))
     is_date = is_timestamp and bool(high < EPOCH_SECONDS[1])
-    may_be_id = is_serial = False
-    if len(values) >= MIN_ID_ROWS and low < high and (values == np.floor(values)).all():
-        may_be_id = len(np.unique(values)) < MIN_SERIAL_UNIQUE_SHARE * len(values)
-        is_serial = not may_be_id and not is_date
+    n_unique, are_whole = len(np.unique(values)), (values == np.floor(values)).all()
+    are_many = len(values) >= MIN_ID_ROWS and n_unique > 1
+    may_be_id = are_many and n_unique < MIN_SERIAL_UNIQUE_SHARE * len(values)
+    is_serial = bool(are_many and are_whole and not may_be_id and not is_date)
+    is_year = bool(are_whole and YEARS[0] <= low < high <= YEARS[1])
     skips_few = is_serial and bool(high - low < MAX_COUNTER_STEP * len(values))
     return NumberRole(
         is_date=is_date,
-        is_counter=(is_timestamp and not is_date) or skips_few,
+        is_counter=(is_timestamp and not is_date) or skips_few or is_year,
         is_serial=is_serial,
         may_be_id=may_be_id,
     )

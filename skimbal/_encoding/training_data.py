@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skimbal._columns.schema import Table
+from skimbal._columns.text import Text
 from skimbal._groups.cells import Cells
 from skimbal._groups.related import find_related_rows
 from skimbal._persistence.codec import saved_as
@@ -121,7 +122,11 @@ class TrainingData:
             return_index=True,
             return_inverse=True,
         )
-        hashes = hash_rows(self.table.values)[first]
+        # Short texts may yet be dropped, and a row that is met again has zeros there.
+        schema = self.table.schema
+        short = [j for j in self.table.texts if schema.kind(j) != Text()]
+        ignored = np.array(short) if 0 < len(short) < schema.width else None
+        hashes = hash_rows(self.table.values, ignored)[first]
         # Equal rows that are not one group are common rows, and go to all the folds.
         order = np.argsort(hashes, stable=True)
         ascending = hashes[order]

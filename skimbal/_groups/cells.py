@@ -23,6 +23,7 @@ from skimbal._columns.cells import (
     to_scalar,
 )
 from skimbal._columns.containers import Column, frame_columns
+from skimbal._columns.date_numbers import are_digit_dates
 from skimbal._columns.datetime import Datetime
 from skimbal._columns.inference import MIN_SERIAL_UNIQUE_SHARE, are_timestamps
 from skimbal._columns.schema import Table
@@ -162,7 +163,7 @@ def _checksum_of_object(cell: object) -> int:
 def _holds_dates(column: Column) -> bool:
     """Judge by a sample, since dates are compared without being parsed."""
     if column.array is not None:
-        return column.array.dtype.kind == "M"
+        return column.array.dtype.kind == "M" or are_digit_dates(column.array)
     with suppress(TypeError, ValueError):
         return Datetime.infer(Column(column.name, column.unique.sample)) is not None
     return False

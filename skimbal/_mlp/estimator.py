@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from skimbal._columns.containers import FrameOrMatrix, as_frame_or_matrix, copy_cells
-from skimbal._columns.inference import ColumnKinds, ColumnSelection
+from skimbal._columns.declarations import ColumnKinds, ColumnSelection
 from skimbal._columns.schema import Table
 from skimbal._encoding.training_data import TrainingData
 from skimbal._groups.duplicates import expand_counts
@@ -205,7 +205,7 @@ class BaseMLP(LogOddsClassifier[FittedMLP]):
             self._result = FittedMLP.from_result(result)
             return self
         fitted = self._fitted
-        table = fitted.model.schema.partial_fit(X, self).transform(X, self)
+        table = fitted.model.schema.partial_fit_transform(X, self)
         data = TrainingData.from_table(table, labels)
         result = fit_next_chunk(
             self._with_constraints(config, data), data, fitted.state

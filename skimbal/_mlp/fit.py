@@ -135,7 +135,7 @@ def _fit_encoder(
         data, rng, () if signs is None else signs.nonzero()[0].tolist()
     )
     if config.verbose:
-        print(encoded.encoder.describe(data.table.schema), file=sys.stderr)
+        print(encoded.encoder.describe(encoded.data.table.schema), file=sys.stderr)
     return encoded
 
 

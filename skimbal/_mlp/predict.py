@@ -15,7 +15,7 @@ from skimbal._encoding.product import FastProduct
 from skimbal._mlp.model import Ensemble, Model
 from skimbal._utils.arrays import to_dense
 from skimbal._utils.namespace import NUMPY
-from skimbal._utils.parallel import map_in_threads, single_threaded_blas
+from skimbal._utils.parallel import map_in_threads, row_slices, single_threaded_blas
 
 MAX_FORWARD_ROWS = 64
 
@@ -48,7 +48,10 @@ class Predictor:
             logits = model.ensemble.logits_from_product(NUMPY, product(augmented))
             return model.combine(NUMPY, logits)
 
-        parts = map_in_threads(of_slice, product.slices(len(table), table.values))
+        slices = product.slices(len(table), table.values)
+        if table.texts:  # which are far more work than their one value a row suggests
+            slices = max(slices, row_slices(len(table), 256), key=len)
+        parts = map_in_threads(of_slice, slices)
         return np.concatenate(list(parts), axis=1)
 
     @cached_property

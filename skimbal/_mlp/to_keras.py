@@ -20,6 +20,11 @@ def to_keras(model: Model) -> keras.Model:
         if model.schema.extras
         else values
     )
+    if dates := model.schema.numeric_dates:
+        columns = ops.split(table, model.schema.width, axis=1)
+        for j, kind in dates.items():
+            columns[j] = kind.numbers_to_seconds(xp, columns[j])
+        table = ops.concatenate(columns, axis=1)
     log_odds = ops.transpose(model.log_odds(xp, table, {}))
     if model.ensemble.n_outputs > 1:
         return keras.Model(values, ops.softmax(log_odds))

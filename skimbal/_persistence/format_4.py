@@ -58,7 +58,7 @@ def _feature_encoder(old: State) -> State:
         blocks=old["blocks"],
         means=old["centre"],
         sparse=old["sparse"],
-        extractors=(*extractors, *derived("TextEncoder")),
+        extractors=(*extractors, *derived("LegacyTextEncoder")),
         time_folds=old.get("periods"),
         directions=old.get("directions"),  # which `_fitted_mlp` takes out
     )
@@ -112,7 +112,10 @@ def _numeric(old: State) -> State:
     return tagged(
         "Numeric",
         decimal_comma=old["decimal_comma"],
-        unit=old["unit"],
+        unit=old["unit"] or "",
+        had_other_units=old["unit"] is None,
+        takes_plain="" in dict(old.get("factors") or [("", 1)]),
+        takes_durations=True,
         had_unparseable=old["had_strays"],
         multipliers=old.get("factors", ()),
         guessed_thousands=old.get("guessed_thousands", False),
@@ -209,7 +212,7 @@ UPGRADES: dict[str, Callable[[State], object]] = {
         "TargetStatistics", strength="smoothing", clock="time_column", tallies="sums"
     ),
     "TextScore": _renamed(
-        "TextEncoder", rarity="idf", slopes="coef", intercepts="intercept"
+        "LegacyTextEncoder", rarity="idf", slopes="coef", intercepts="intercept"
     ),
     "BlockEncoder": _feature_encoder,
     "RawEncoder": _renamed("IdentityEncoder"),

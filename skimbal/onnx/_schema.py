@@ -16,7 +16,13 @@ import numpy as np
 
 from skimbal._columns.base import Unused
 from skimbal._columns.categorical import UNKNOWN, Categorical, NumericCategorical
-from skimbal._columns.cells import BOOLEAN_DIGITS, as_text, is_missing, to_number
+from skimbal._columns.cells import (
+    BOOLEAN_DIGITS,
+    GAP_MARKS,
+    as_text,
+    is_missing,
+    to_number,
+)
 from skimbal._columns.schema import MAX_RAW, Schema
 from skimbal._columns.text import ShortText, Text
 from skimbal._persistence.legacy import LegacyCategorical
@@ -59,7 +65,8 @@ def _check_no_free_text(schema: Schema) -> None:
 def _read_columns(schema: Schema, X: Columns) -> Tensor:
     had_strings = schema.had_strings is not None and schema.had_strings.any()
     takes_strings = had_strings or ShortText() in (schema.kinds or ())
-    if schema.header.names is None and schema.takes_matrix and not takes_strings:
+    is_plain = not (takes_strings or schema.numeric_dates or schema.extras)
+    if schema.header.names is None and schema.takes_matrix and is_plain:
         return X.join()
     columns: list[Tensor] = []
     for j in range(schema.width):
@@ -82,7 +89,15 @@ def _read_column(schema: Schema, j: int, column: Column) -> Tensor:
     if isinstance(kind, Unused):
         zeros = graph.apply("Expand", 0.0, graph.apply("Shape", column.read(dtype)))
         return graph.matrix(zeros.name, NUMBERS, 1)
-    return Columns(graph, (column,)).join()
+    numbers = Columns(graph, (column,)).join()
+    if j not in schema.numeric_dates:
+        return numbers
+    dates = schema.numeric_dates[j]
+    for sentinel in dates.sentinels:
+        numbers = np.where(np.abs(numbers - float(sentinel)) <= 0, nan, numbers)
+    seconds = dates.numbers_to_seconds(graph.namespace, numbers)
+    graph.refuse(np.isnan(np.where(np.isnan(numbers), 0.0, seconds)))
+    return seconds
 
 
 def _input_dtype(schema: Schema, column: int) -> np.dtype:
@@ -115,8 +130,10 @@ def _read_categories(
     codes = {key: float(code) for code, key in enumerate(keys) if key != ""}
 
     def code_of(cell: object) -> float:
-        if isinstance(kind, Categorical) and isinstance(cell, str):
-            return kind.read_cell(cell)
+        if isinstance(kind, Categorical) and (
+            isinstance(cell, str) or is_missing(cell)
+        ):
+            return kind.read_cell(cell if isinstance(cell, str) else None)
         return nan if is_missing(cell) else codes.get(cell, UNKNOWN)
 
     if dtype == STRINGS and isinstance(kind, Categorical):
@@ -130,14 +147,14 @@ def _read_folded(kind: Categorical, x: Tensor) -> Tensor:
     def code_of(text: object) -> float:
         return kind.read_cell(f"\t{text}\t")  # which hides it from an exact match
 
-    texts = {"", *kind.categories, *BOOLEAN_DIGITS, *BOOLEAN_DIGITS.values()}
+    texts = {*GAP_MARKS, *kind.categories, *BOOLEAN_DIGITS, *BOOLEAN_DIGITS.values()}
     keys = sorted({form for text in texts for form in _folded_forms(text)})
     folded = _fold(x)
     table = np.array([*map(code_of, keys), UNKNOWN], NUMBERS)
     codes = take(table, look_up(np.array(keys, object), folded))
 
     numerals = {
-        float(key): code
+        float(key): code_of(key + "." * ("." not in key) + "0" * 30)
         for key, code in zip(keys, table, strict=False)
         if code != UNKNOWN and re.fullmatch(_NUMERAL, key)
     }
