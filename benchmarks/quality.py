@@ -4,6 +4,7 @@ skimbal's scores are means over the seeds, and the peers have one seed. Times ar
 of the first seed. In a part that is run alone, they include starting TensorFlow.
 """
 
+import sys
 import time
 from dataclasses import replace
 from functools import partial
@@ -21,7 +22,9 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import gen_batches
 
+import skimbal
 from skimbal import FisherDiscriminant, FocalMLPClassifier, WeightedMLPClassifier
 
 FOCAL = {"FocalMLPClassifier": FocalMLPClassifier}
@@ -120,6 +123,44 @@ def raw_tables(peers=True, seeds=3):
     """The development tables, as read_csv gives them."""
     sets = [[_data.table_split(name)] for name in _data.table_names()]
     return side_by_side(sets, FOCAL, TREES if peers else {}, seeds)
+
+
+def _behind_encoder(make, random_state):
+    encoder = skimbal.TableEncoder(random_state=random_state)
+    return make_pipeline(encoder, make(random_state=random_state))
+
+
+def _skrub(random_state):
+    from skrub import tabular_pipeline
+
+    return tabular_pipeline(HistGradientBoostingClassifier(random_state=random_state))
+
+
+def table_encoder(peers=True, seeds=1):
+    """Boosted trees on the development tables, behind TableEncoder and skrub."""
+    sets = [[_data.table_split(name)] for name in _data.table_names()]
+    ours = {"TableEncoder": partial(_behind_encoder, HistGradientBoostingClassifier)}
+    return side_by_side(sets, ours, {"skrub": _skrub} if peers else {}, seeds)
+
+
+def _stream(split, n_rows, seed):
+    model, start = FocalMLPClassifier(random_state=seed), time.process_time()
+    for rows in gen_batches(len(split.y), n_rows):
+        model.partial_fit(split.X[rows], split.y[rows], classes=[0, 1])
+    seconds = time.process_time() - start
+    precision = score(split.y_test, model.predict_proba(split.X_test))
+    return {"Average precision": precision["Average precision"], "CPU s": seconds}
+
+
+def streams(seeds=1):
+    """The development tables through partial_fit, in one call and in chunks."""
+    splits = [_data.table_split(name) for name in _data.table_names()]
+    for label, n_rows in ("All", sys.maxsize), (2000, 2000), (400, 400):
+        rows = []
+        for split in splits:
+            rows.append(mean([_stream(split, n_rows, s) for s in range(seeds)]))
+            yield {"Rows a call": label, "Data": split.name} | rows[-1]
+        yield {"Rows a call": label, "Data": "Mean"} | mean(rows)
 
 
 def creditcard(peers=True, seeds=3):
@@ -233,6 +274,8 @@ PARTS = [
     multiclass,
     edge_cases,
     raw_tables,
+    table_encoder,
+    streams,
     creditcard,
     row_order,
     resampling,

@@ -63,6 +63,11 @@ class Config:
             verbose=bool(options["verbose"]),
         )
 
+    @property
+    def monotonic_columns(self) -> list[int]:
+        signs = self.monotonic_cst
+        return [] if signs is None else np.flatnonzero(signs).tolist()
+
     def decay(self, n_steps: float) -> float:
         """Return the weight decay. Long training on many rows needs less of it."""
         if self.weight_decay is None:

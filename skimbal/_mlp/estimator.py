@@ -1,7 +1,6 @@
 """The methods of both network estimators."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import numpy as np
@@ -15,16 +14,13 @@ from skimbal._encoding.training_data import TrainingData
 from skimbal._groups.duplicates import expand_counts
 from skimbal._mlp.config import Config
 from skimbal._mlp.early_stopping import Validation
-from skimbal._mlp.explain import Explainer, weight_norms
-from skimbal._mlp.fit import FitResult, fit, fit_first_chunk, fit_next_chunk
+from skimbal._mlp.explain import weight_norms
+from skimbal._mlp.fit import FitResult, fit
+from skimbal._mlp.fitted import FittedMLP
 from skimbal._mlp.history import n_epochs
-from skimbal._mlp.importances import Importances, measure_importances
-from skimbal._mlp.model import Model
-from skimbal._mlp.monotonic import Constraints, check_constraints, check_direction
+from skimbal._mlp.monotonic import Constraints, check_direction, with_constraints
 from skimbal._mlp.out_of_fold import holds_out_enough, score_out_of_fold
-from skimbal._mlp.predict import Predictor
-from skimbal._mlp.state import TrainingState
-from skimbal._persistence.codec import saved_as
+from skimbal._mlp.stream import StreamTrainer
 from skimbal._utils.arrays import Seed, draw_seed, take
 from skimbal._utils.backend import start_tensorflow
 from skimbal._utils.base import LogOddsClassifier
@@ -34,38 +30,6 @@ from skimbal._utils.out_of_fold import OutOfFold
 
 if TYPE_CHECKING:
     import keras
-
-
-@saved_as("FittedMLP")
-@dataclass(frozen=True)
-class FittedMLP:
-    """All that a network estimator keeps of its training."""
-
-    state: TrainingState
-    importances: Importances | None  # None in a model that was saved without them
-
-    @classmethod
-    def from_result(cls, result: FitResult, earlier: Importances | None = None) -> Self:
-        return cls(
-            result.state, measure_importances(result.state, result.encoded, earlier)
-        )
-
-    @property
-    def classes(self) -> np.ndarray:
-        return self.state.classes
-
-    @property
-    def model(self) -> Model:
-        return self.state.model
-
-    @cached_property
-    def predictor(self) -> Predictor:
-        return Predictor(self.model, is_monotonic=self.state.monotonic_cst is not None)
-
-    @cached_property
-    def explainer(self) -> Explainer:
-        means = None if self.importances is None else self.importances.column_means
-        return Explainer(self.model, means)
 
 
 class BaseMLP(LogOddsClassifier[FittedMLP]):
@@ -125,7 +89,7 @@ class BaseMLP(LogOddsClassifier[FittedMLP]):
     def _fit(
         self, config: Config, data: TrainingData, validation_data: TrainingData | None
     ) -> FitResult:
-        config = self._with_constraints(config, data)
+        config = with_constraints(config, self.monotonic_cst, data)
         check_direction(config.monotonic_cst, data)
         result = fit(config, data, validation_data, draw_seed(self.random_state))
         self._result = FittedMLP.from_result(result)
@@ -168,12 +132,16 @@ class BaseMLP(LogOddsClassifier[FittedMLP]):
     ) -> Self:
         """Train for one pass over these rows, going on from any earlier fit.
 
-        The first call fixes which features there are, so its rows should be typical.
-        Later calls add their categories and labels to the target encodings. No rows
-        are held out, so there is no early stopping; the calibration of an earlier `fit`
-        is kept. A call moves the model in proportion to its rows, and ``"balanced"``
-        weights follow all the rows seen so far. `best_epoch_` becomes None, and the
-        call's epoch has NaN in any validation curves of `history_`.
+        The model keeps a copy of a stream's first rows, up to 32,768 of them or 32 MiB.
+        As they grow in number, it infers the columns and their features again, and
+        trains on all of them afresh. Then it drops the copy, and later calls add their
+        categories and labels to the target encodings. After `fit`, and with
+        ``encoding=None``, no rows are kept and the features stay as they are.
+
+        No rows are held out, so there is no early stopping; the calibration of an
+        earlier `fit` is kept. A call moves the model in proportion to its rows, and
+        ``"balanced"`` weights follow all the rows seen so far. `best_epoch_` becomes
+        None, and the call's epoch has NaN in any validation curves of `history_`.
 
         Parameters
         ----------
@@ -197,20 +165,12 @@ class BaseMLP(LogOddsClassifier[FittedMLP]):
         X = as_frame_or_matrix(X)
         labels.check_length(np.shape(X)[0])
 
+        infer = partial(self._read_first, config)
+        trainer = StreamTrainer(config, self.monotonic_cst, infer, self)
         if known is None:
-            data = TrainingData.from_table(self._read_first(config, X), labels)
-            config = self._with_constraints(config, data)
-            check_direction(config.monotonic_cst, data)
-            result = fit_first_chunk(config, data, draw_seed(self.random_state))
-            self._result = FittedMLP.from_result(result)
-            return self
-        fitted = self._fitted
-        table = fitted.model.schema.partial_fit(X, self).transform(X, self)
-        data = TrainingData.from_table(table, labels)
-        result = fit_next_chunk(
-            self._with_constraints(config, data), data, fitted.state
-        )
-        self._result = FittedMLP.from_result(result, fitted.importances)
+            self._result = trainer.start(X, labels, draw_seed(self.random_state))
+        else:
+            self._result = trainer.resume(X, labels, self._fitted)
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -289,7 +249,7 @@ class BaseMLP(LogOddsClassifier[FittedMLP]):
 
     @property
     def column_kinds_(self) -> dict[str | int, str]:
-        return self._fitted.model.schema.column_kinds()
+        return self._fitted.schema.column_kinds()
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -315,11 +275,11 @@ class BaseMLP(LogOddsClassifier[FittedMLP]):
 
     @property
     def n_features_in_(self) -> int:
-        return self._fitted.model.schema.header.n_columns
+        return self._fitted.schema.header.n_columns
 
     @property
     def feature_names_in_(self) -> np.ndarray:
-        return self._fitted.model.schema.header.feature_names_in
+        return self._fitted.schema.header.feature_names_in
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -355,12 +315,6 @@ class BaseMLP(LogOddsClassifier[FittedMLP]):
     def _read(self, X: Any) -> Table:
         """Check X against the training columns, and read it as they were read."""
         return self._fitted.model.schema.transform(X, self)
-
-    def _with_constraints(self, config: Config, data: TrainingData) -> Config:
-        """Add the one option that can be checked only against X."""
-        schema, n_classes = data.table.schema, len(data.labels.classes)
-        signs = check_constraints(self.monotonic_cst, schema, n_classes)
-        return replace(config, monotonic_cst=signs)
 
 
 def _read_validation_data(

@@ -27,7 +27,6 @@ from skimbal._utils.parallel import single_threaded_blas
 if TYPE_CHECKING:
     from skimbal._mlp.engine import Engine
 
-MIN_FIRST_CHUNK_ROWS = 10
 # The training metrics are read off the end of a longer epoch.
 MAX_MEASURED_ROWS = 2**17
 
@@ -92,12 +91,7 @@ def fit(
 
 @single_threaded_blas
 def fit_first_chunk(config: Config, data: TrainingData, seed: int) -> FitResult:
-    """Fix the features from the first rows of a stream, and train on those."""
-    if not config.raw and (n_rows := data.labels.sizes.sum()) < MIN_FIRST_CHUNK_ROWS:
-        raise ValueError(
-            f"The first chunk fixes the encoding, but has only {n_rows} rows. Pass at "
-            f"least {MIN_FIRST_CHUNK_ROWS}, better a thousand, or use encoding=None."
-        )
+    """Choose the features from the first rows of a stream, and train on those."""
     rng = np.random.default_rng(seed)
     encoded = _fit_encoder(config, data, rng)
     state = initial_state(config.for_rows(len(data)), encoded, seed, rng)
@@ -109,7 +103,15 @@ def fit_next_chunk(
     config: Config, data: TrainingData, state: TrainingState
 ) -> FitResult:
     """Add more rows to a model's target encodings, and train on them."""
-    ensemble, encoder = state.model.ensemble, state.model.encoder
+    encoder, totals = state.model.encoder, state.class_totals + data.labels.totals
+    mean_weight = totals.sum() / (state.n_rows + data.labels.sizes.sum())
+    data = replace(data, time_folds=encoder.time_folds, mean_weight=mean_weight)
+    return _train_one_pass(config, state, EncodedData.from_training_data(data, encoder))
+
+
+def check_same_networks(config: Config, state: TrainingState) -> None:
+    """Refuse options that the networks so far cannot be trained further with."""
+    ensemble = state.model.ensemble
     if (
         config.hidden_layer_sizes != ensemble.hidden_sizes
         or config.n_members != ensemble.n_members
@@ -123,17 +125,12 @@ def fit_next_chunk(
             "change between calls to partial_fit. Set them back, or call fit to "
             "start again."
         )
-    data = replace(data, time_folds=encoder.time_folds)
-    return _train_one_pass(config, state, EncodedData.from_training_data(data, encoder))
 
 
 def _fit_encoder(
     config: Config, data: TrainingData, rng: np.random.Generator
 ) -> EncodedData:
-    signs = config.monotonic_cst
-    encoded = fit_encoder(
-        data, rng, () if signs is None else signs.nonzero()[0].tolist()
-    )
+    encoded = fit_encoder(data, rng, config.monotonic_columns)
     if config.verbose:
         print(encoded.encoder.describe(data.table.schema), file=sys.stderr)
     return encoded

@@ -20,6 +20,7 @@ from skimbal._columns.schema import Schema
 from skimbal._encoding.encoder import Encoder, IdentityEncoder
 from skimbal._encoding.one_hot import MissingIndicator
 from skimbal._encoding.training_data import TrainingData
+from skimbal._mlp.config import Config
 from skimbal._mlp.model import Ensemble
 from skimbal._utils.labels import Labels, default_positive
 from skimbal._utils.metrics import effective_sample_size
@@ -33,6 +34,12 @@ UNIT_SIGNS = 1, -1, 1, 0  # repeated across each hidden layer
 # by this many standard deviations, which is a ROC AUC of about 0.43, and by this many
 # standard errors. With fewer independent rows in a class, no standard error is trusted.
 MIN_EFFECT_SIZE, MIN_Z_SCORE, MIN_CLASS_SIZE = 0.25, 3.3, 10
+
+
+def with_constraints(config: Config, option: Constraints, data: TrainingData) -> Config:
+    """Add the one option that can be checked only against X."""
+    signs = check_constraints(option, data.table.schema, len(data.labels.classes))
+    return replace(config, monotonic_cst=signs)
 
 
 def check_constraints(

@@ -1,4 +1,4 @@
-"""What all of skimbal's classifiers share: one fitted value, and prediction."""
+"""What all of skimbal's estimators share: one fitted value, and prediction."""
 
 from abc import ABC, abstractmethod
 from typing import Any, Generic, Protocol, TypeVar
@@ -23,8 +23,8 @@ class HasClasses(Protocol):
 Result = TypeVar("Result", bound=HasClasses)
 
 
-class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[Result]):
-    """A classifier whose labels follow from its decision function.
+class Estimator(BaseEstimator, Generic[Result]):
+    """An estimator with one fitted value, which is saved as plain state.
 
     A fit assigns `_result` as its last step, and nothing else, so one that fails
     changes nothing. The public attributes are properties of that value.
@@ -41,6 +41,16 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[Result]):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_result")
+
+    def __getstate__(self) -> State:
+        return codec.save(super().__getstate__())
+
+    def __setstate__(self, state: State) -> None:
+        super().__setstate__(codec.load(state, type(self).__name__))
+
+
+class Classifier(ClassifierMixin, Estimator[Result], ABC):
+    """A classifier whose labels follow from its decision function."""
 
     @property
     def classes_(self) -> np.ndarray:
@@ -68,12 +78,6 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[Result]):
         scores = self.decision_function(X)
         codes = scores > 0 if scores.ndim == 1 else scores.argmax(axis=1)
         return self.classes_.take(codes)
-
-    def __getstate__(self) -> State:
-        return codec.save(super().__getstate__())
-
-    def __setstate__(self, state: State) -> None:
-        super().__setstate__(codec.load(state, type(self).__name__))
 
 
 class LogOddsClassifier(Classifier[Result]):

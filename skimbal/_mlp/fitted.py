@@ -1,0 +1,85 @@
+"""What a network estimator keeps of its training."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from skimbal._columns.schema import Schema
+from skimbal._mlp.buffer import Buffer
+from skimbal._mlp.explain import Explainer
+from skimbal._mlp.fit import FitResult
+from skimbal._mlp.importances import Importances, measure_importances
+from skimbal._mlp.model import Model
+from skimbal._mlp.predict import Predictor
+from skimbal._mlp.state import TrainingState
+from skimbal._persistence.codec import saved_as
+
+
+@saved_as("Ambiguity")
+@dataclass(frozen=True)
+class Ambiguity:
+    """A column that is left unused until a later chunk shows how to read it."""
+
+    column: int
+    message: str
+
+
+@saved_as("Stream")
+@dataclass(frozen=True)
+class Stream:
+    """What `partial_fit` needs in order to change the features that it chose."""
+
+    buffer: Buffer | None  # the rows so far, until they fill it
+    n_fitted: int  # how many of those the features were chosen from
+    is_stale: bool  # whether a chunk since then had cells that the features ignore
+    constant: np.ndarray  # the columns that had one value then, or none
+    ambiguities: tuple[Ambiguity, ...]
+
+
+@saved_as("FittedMLP")
+@dataclass(frozen=True)
+class FittedMLP:
+    """A trained model, with its importances and the state of any stream."""
+
+    state: TrainingState
+    importances: Importances | None  # None in a model that was saved without them
+    stream: Stream | None = None  # None after `fit`, and without an encoding
+
+    @classmethod
+    def from_result(
+        cls,
+        result: FitResult,
+        earlier: Importances | None = None,
+        stream: Stream | None = None,
+    ) -> Self:
+        importances = measure_importances(result.state, result.encoded, earlier)
+        return cls(result.state, importances, stream)
+
+    @property
+    def classes(self) -> np.ndarray:
+        return self.state.classes
+
+    @property
+    def schema(self) -> Schema:
+        return self.state.model.schema
+
+    @property
+    def model(self) -> Model:
+        """The model to predict with. There is none while a column is ambiguous."""
+        if self.stream is not None and self.stream.ambiguities:
+            raise ValueError(
+                f"{self.stream.ambiguities[0].message} Or go on with partial_fit until "
+                "a chunk settles it."
+            )
+        return self.state.model
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        return Predictor(self.model, is_monotonic=self.state.monotonic_cst is not None)
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        means = None if self.importances is None else self.importances.column_means
+        return Explainer(self.model, means)
