@@ -14,6 +14,7 @@ from skimbal._encoding.encoder import FeatureEncoder
 from skimbal._encoding.numeric import PiecewiseLinear
 from skimbal._encoding.one_hot import MissingIndicator, OneHot
 from skimbal._encoding.target import TargetEncoder
+from skimbal._encoding.text import TextEncoder
 
 # LightGBM and XGBoost refuse a frame with one of these in a name.
 _REFUSED = str.maketrans(dict.fromkeys('",:<[]{}\n\r', "_"))
@@ -45,11 +46,15 @@ def _derived_names(
             for label in classes[statistics.targets]:
                 suffix = f"_{_spell(label)}" if len(classes) > 2 else ""
                 yield f"{name}_target{suffix}"
-    else:  # of text
-        name, n_scores = names[extractor.columns[0]], len(extractor.outputs) - 1
-        yield f"{name}_length"
+    elif isinstance(extractor, TextEncoder):
+        name, n_scores = names[extractor.column], extractor.intercept.shape[1]
+        if len(extractor.outputs) > n_scores:
+            yield f"{name}_length"
         for k in range(1, n_scores + 1):
             yield f"{name}_score{k if n_scores > 1 else ''}"
+    else:
+        for output in extractor.outputs:
+            yield "_and_".join(names[j] for j in output.sources)
 
 
 def _block_names(block: Block, names: list[str], schema: Schema) -> Iterator[str]:

@@ -6,7 +6,7 @@ is not of numbers are JSON, with a tag on those of a type that JSON lacks.
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any, Self
@@ -83,7 +83,7 @@ class Buffer:
         only: np.ndarray | None = None,
     ) -> Self:
         """Copy rows that have the columns of `header`. Any not in `only` are blank."""
-        labels = replace(labels, weights=labels.row_weights.copy())
+        labels = Labels(labels.classes, labels.codes.copy(), labels.row_weights.copy())
         is_kept = np.zeros(header.n_columns, bool)
         is_kept[slice(None) if only is None else only] = True
         if isinstance(X, np.ndarray):
@@ -163,7 +163,7 @@ def capacity(X: FrameOrMatrix, header: Header) -> int:
 
 def _dumps(cells: Sequence[object]) -> str:
     # JSON would take a named tuple, such as an interval of Arrow, for a list.
-    cells = [to_scalar(c) if isinstance(c, tuple) else c for c in cells]
+    cells = [to_scalar(c) if hasattr(c, "_fields") else c for c in cells]
     return json.dumps(cells, default=_tag, skipkeys=True, separators=(",", ":"))
 
 

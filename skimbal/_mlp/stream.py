@@ -26,7 +26,7 @@ from skimbal._mlp.history import append_epoch
 from skimbal._mlp.late_columns import add_columns
 from skimbal._mlp.model import Model
 from skimbal._mlp.monotonic import Constraints, check_direction, with_constraints
-from skimbal._utils.arrays import take
+from skimbal._utils.arrays import Matrix, take
 from skimbal._utils.labels import Labels
 from skimbal._utils.validation import Header
 
@@ -114,6 +114,8 @@ class StreamTrainer:
         try:
             table = self.infer_table(X)
         except AmbiguousColumnError as error:
+            if isinstance(X, Matrix):
+                raise
             names = [column.name for column in iter_columns(X, header)]
             ambiguity = Ambiguity(names.index(error.column), str(error))
             others = np.delete(np.arange(header.n_columns), ambiguity.column)
@@ -213,7 +215,7 @@ def _has_ignored_levels(schema: Schema, model: Model) -> bool:
 
 
 def _has_one_class(labels: Labels) -> bool:
-    return np.count_nonzero(labels.sizes) < 2
+    return bool(np.count_nonzero(labels.sizes) < 2)
 
 
 def _positions(ambiguities: tuple[Ambiguity, ...]) -> np.ndarray:

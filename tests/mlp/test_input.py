@@ -104,11 +104,6 @@ def test_an_array_of_text_or_times_is_sent_to_a_frame(X):
         fit(X, [0, 1, 0, 1])
 
 
-def test_a_first_chunk_too_small_to_encode_is_refused(rare):
-    with pytest.raises(ValueError, match="has only 2 rows"):
-        FocalMLPClassifier().partial_fit(rare[0][:2], rare[1][:2], [0, 1])
-
-
 def test_new_levels_are_scored_like_rare_ones(table):
     frame, y, _, model = table
     renamed = frame.assign(id="new")

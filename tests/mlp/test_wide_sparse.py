@@ -1,6 +1,7 @@
 """Very many sparse columns, whose weights are trained only where rows touch them."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -60,6 +61,7 @@ def test_a_model_whose_optimiser_holds_every_column_keeps_it(documents, monkeypa
     with monkeypatch.context() as patch:
         patch.setattr(sparse_kernel, "MIN_SPARSE_FEATURES", np.inf)
         old = FocalMLPClassifier(**SMALL).partial_fit(X, y, classes=[False, True])
+        old._result = replace(old._fitted, stream=None)
         expected = pickle.loads(pickle.dumps(old)).partial_fit(X, y).predict_proba(X)
     assert_array_equal(old.partial_fit(X, y).predict_proba(X), expected)
 

@@ -1,0 +1,205 @@
+"""`partial_fit` is not held to its first chunk."""
+
+import pickle
+from datetime import date, time
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import skops.io
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.metrics import average_precision_score, roc_auc_score
+from sklearn.utils import gen_batches
+
+from skimbal import FocalMLPClassifier
+from skimbal._mlp import buffer
+
+
+def stream(X, y, size, model=None, weights=None, **options):
+    model = model or FocalMLPClassifier(random_state=0, **options)
+    for rows in gen_batches(len(y), size):
+        own = None if weights is None else weights[rows]
+        model.partial_fit(X[rows], y[rows], [False, True], own)
+    return model
+
+
+def shops(n_rows):
+    """Rows whose label follows a shop, which hardly repeats in a small chunk."""
+    rng = np.random.default_rng(0)
+    shop = rng.integers(400, size=n_rows)
+    X = pd.DataFrame({"shop": [f"S{s}" for s in shop], "x": rng.normal(size=n_rows)})
+    return X, rng.random(n_rows) < np.where(shop % 10 == 0, 0.6, 0.02)
+
+
+@pytest.fixture
+def small_buffer(monkeypatch):
+    monkeypatch.setattr(buffer, "MAX_ROWS", 1000)
+
+
+def test_chunks_come_close_to_one_call():
+    X, y = shops(9000)
+    models = stream(X[:6000], y[:6000], 6000), stream(X[:6000], y[:6000], 230)
+    once, chunked = (
+        average_precision_score(y[6000:], m.decision_function(X[6000:])) for m in models
+    )
+    assert chunked > max(once - 0.03, 0.4)
+    assert models[1].n_iter_ == len(models[1].history_["loss"]) == 27
+
+
+def every_type(n_rows):
+    rng = np.random.default_rng(0)
+    k = rng.integers(40, size=n_rows)
+    hours = pd.to_timedelta(rng.integers(10_000, size=n_rows), "h")
+    times = pd.Series(pd.Timestamp("2024-01-01") + hours)
+    return pd.DataFrame(
+        {
+            "float": np.where(k < 3, np.nan, rng.random(n_rows)),
+            "nullable": pd.Series(k, dtype="Int64").mask(k < 3),
+            "bool": k < 20,
+            "long id": 2**60 + k,
+            "string": pd.Series([f"s{i}" for i in k]).mask(k < 3),
+            "bytes": [b"b%d" % i for i in k],
+            "category": pd.Categorical(k % 5),
+            "naive": times.mask(k < 3),
+            "zoned": times.dt.tz_localize("UTC").dt.tz_convert("America/New_York"),
+            "date": [date(2024, 1 + i % 12, 1 + i % 28) for i in k],
+            "time": [time(i % 24, i) for i in k],
+            "duration": hours,
+            "decimal": [Decimal(int(i)) / 8 for i in k],
+            "period": times.dt.to_period("M"),
+        }
+    )
+
+
+FORMS = {
+    "pandas": lambda X: X,
+    "polars": lambda X: pl.from_pandas(X.drop(columns=["period", "category"])),
+    "records": lambda X: X.to_dict("records"),
+    "array": lambda X: X[["float", "bool"]].to_numpy(np.float32),
+    "sparse": lambda X: sparse.csr_array(X[["float", "bool"]].to_numpy(float)),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_refit_is_one_call_on_all_the_rows_even_through_a_save(form):
+    frame = every_type(400)
+    X, y = FORMS[form](frame), frame["bool"].to_numpy()
+    weights = np.linspace(1, 3, 400)
+    first = stream(X[:100], y[:100], 100, weights=weights)
+    trusted = ["scipy.sparse._csr.csr_array", "skimbal.networks.FocalMLPClassifier"]
+    opened = skops.io.loads(skops.io.dumps(first), trusted=trusted)
+    opened.partial_fit(X[100:], y[100:], sample_weight=weights[100:])
+    once = stream(X, y, 400, weights=weights)
+    assert opened.column_kinds_ == once.column_kinds_
+    assert_allclose(opened.decision_function(X), once.decision_function(X), atol=1e-5)
+    assert b"pandas" not in pickle.dumps(opened)
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, pd.DataFrame])
+def test_the_caller_may_reuse_its_arrays(rare, wrap):
+    X, y = rare[0], rare[1] == 1
+    model, chunk, weights = (
+        FocalMLPClassifier(random_state=0),
+        wrap(X[:400].copy()),
+        np.ones(400),
+    )
+    model.partial_fit(chunk, y[:400], [False, True], weights)
+    chunk[:], weights[:] = 0, 5
+    model.partial_fit(wrap(X[400:]), y[400:])
+    assert_allclose(model.decision_function(X), stream(X, y, 1200).decision_function(X))
+
+
+def test_a_stream_may_start_with_one_row(rare):
+    X, y = rare[0], rare[1] == 1
+    model = stream(X[12:], y[12:], 300, stream(X[:12], y[:12], 1))
+    assert roc_auc_score(y, model.decision_function(X)) > 0.7
+
+
+@pytest.mark.usefixtures("small_buffer")
+def test_the_rows_are_dropped_once_they_fill_the_buffer():
+    X, y = shops(1200)
+    cell = X["x"].to_numpy()[:2].tobytes()
+    model = stream(X[:900], y[:900], 300)
+    assert cell in pickle.dumps(model)
+    assert cell not in pickle.dumps(model.partial_fit(X[900:], y[900:]))
+    assert cell not in pickle.dumps(stream(X, y, 1200))
+
+
+@pytest.mark.usefixtures("small_buffer")
+def test_one_class_does_not_fill_the_buffer():
+    X, y = shops(7000)
+    model = stream(X[~y][:2000], y[~y][:2000], 400)
+    stream(X[2500:], y[2500:], 400, model)
+    assert roc_auc_score(y[:2500], model.decision_function(X[:2500])) > 0.75
+
+
+@pytest.mark.usefixtures("small_buffer")
+@pytest.mark.parametrize("n_empty", [400, 2000])
+@pytest.mark.parametrize("kind", ["number", "category"])
+def test_an_empty_column_gains_a_kind(n_empty, kind):
+    X, by_shop = shops(9000)
+    level = np.random.default_rng(1).integers(40, size=len(X))
+    late = pd.Series(level if kind == "number" else [f"L{i}" for i in level])
+    X["late"], by_level = late.mask(X.index < n_empty), level < 4
+    y = by_shop | (by_level & (X.index >= n_empty))
+    model = stream(X[:n_empty], y[:n_empty], 400)
+    assert model.column_kinds_["late"] == "unused"
+
+    stream(X[n_empty:8000], y[n_empty:8000], 400, model)
+    assert model.column_kinds_["late"] == kind
+    scores, new = model.decision_function(X), X.index >= 8000
+    assert roc_auc_score(by_level[new], scores[new]) > 0.75
+    assert roc_auc_score(by_shop[new & ~by_level], scores[new & ~by_level]) > 0.75
+    explained = model.explain(X[new])
+    total = explained["values"].sum(axis=1) + explained["base_values"]
+    assert_allclose(total, scores[new], atol=1e-5)
+
+
+@pytest.mark.usefixtures("small_buffer")
+@pytest.mark.parametrize("n_ambiguous", [800, 1200])
+def test_ambiguous_dates_raise_only_at_prediction_until_settled(n_ambiguous):
+    X, y = shops(n_ambiguous + 20)
+    days = np.append(np.arange(n_ambiguous) % 12 + 1, np.arange(20) % 2 + 13)
+    X["day"] = [f"{day:02}/{i % 5 + 1:02}/2024" for i, day in enumerate(days)]
+    model = stream(X[:-20], y[:-20], 400)
+    with pytest.raises(ValueError, match=r"Column 'day' .* partial_fit"):
+        model.predict(X[:5])
+    model.partial_fit(X[-20:], y[-20:])
+    assert model.column_kinds_["day"] == "date"
+    model.predict(X)
+
+
+def test_a_chunk_that_the_schema_refuses_may_bring_a_new_one():
+    X, y = shops(420)
+    X["code"] = pd.Series([*"ab" * 200, *range(20)], dtype=object)
+    assert stream(X, y, 400).predict(X).shape == (420,)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda X: X.assign(x=np.inf), "Column 'x' of X holds inf"),
+        (lambda X: X.assign(shop=[[1]] * len(X)), "Column 'shop' .* list"),
+        (lambda X: X.assign(shop=[(1, 2)] * len(X)), "Column 'shop' .* (list|tuple)"),
+        (lambda X: X.iloc[:, ::-1], "feature names"),
+    ],
+)
+def test_a_refused_chunk_changes_nothing(spoil, message):
+    X, y = shops(300)
+    model = stream(X, y, 300)
+    before = model.decision_function(X)
+    with pytest.raises(ValueError, match=message):
+        model.partial_fit(spoil(X), y)
+    assert_array_equal(model.decision_function(X), before)
+
+
+def test_a_light_chunk_counts_little_in_the_target_encoding():
+    X, y = shops(4000)
+    model = stream(X, y, 4000, weights=np.full(4000, 1000.0))
+    stream(X[:1500].assign(x=X["x"] + 0.01), ~y[:1500], 1500, model)
+    (encoder,) = model._fitted.model.encoder.extractors
+    sums = encoder.statistics[0].sums
+    assert sums[:, ::2].sum() == pytest.approx(4000, rel=0.01)
