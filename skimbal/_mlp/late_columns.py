@@ -74,12 +74,15 @@ def _merge_schemas(old: Schema, new: Schema, added: list[int]) -> Schema:
     had_strings = old.had_strings
     if had_strings is not None and new.had_strings is not None:
         had_strings = had_strings | new.had_strings
-    return Schema.from_kinds(
-        old.header,
-        kinds,
-        np.array([kind == Unused() for kind in kinds]),
-        had_strings,
-        old.extras + tuple(extra for extra in new.extras if extra.source in added),
+    unused = np.array([kind == Unused() for kind in kinds])
+    extras = old.extras + tuple(extra for extra in new.extras if extra.source in added)
+    merged = Schema.from_kinds(old.header, kinds, unused, had_strings, extras)
+    return replace(
+        old,
+        kinds=merged.kinds,
+        unused=merged.unused,
+        had_strings=had_strings,
+        extras=extras,
     )
 
 
