@@ -2,8 +2,9 @@
 
 The first rows are kept in a buffer. Each time they have grown by some factor, the
 columns and their features are inferred again, and new networks make one pass over all
-of them. So the work stays proportional to the rows. Between those refits, and once the
-buffer is full and dropped, a chunk only trains the model further.
+of them. So the work stays proportional to the rows. Between those refits, a chunk only
+trains the model further. Once the buffer is full it is dropped, and a column or a
+category that comes after that is added to the model as it stands.
 """
 
 from collections.abc import Callable
@@ -23,7 +24,11 @@ from skimbal._mlp.config import Config
 from skimbal._mlp.fit import check_same_networks, fit_first_chunk, fit_next_chunk
 from skimbal._mlp.fitted import Ambiguity, FittedMLP, Stream
 from skimbal._mlp.history import append_epoch
-from skimbal._mlp.late_columns import add_columns
+from skimbal._mlp.late_features import (
+    add_categories,
+    add_columns,
+    without_target_encoding,
+)
 from skimbal._mlp.model import Model
 from skimbal._mlp.monotonic import Constraints, check_direction, with_constraints
 from skimbal._utils.arrays import Matrix, take
@@ -76,10 +81,14 @@ class StreamTrainer:
         """Take in a later chunk, or one that follows `fit`."""
         stream = fitted.stream
         if stream is None or stream.buffer is None:
-            fitted = self._train_further(self._read(X, fitted.schema), labels, fitted)
+            table = self._read(X, fitted.schema)
+            if stream is None:
+                return self._train_further(table, labels, fitted)
+            fitted = replace(fitted, state=add_categories(fitted.state, table))
+            fitted = self._train_further(table, labels, fitted)
             return self._add_late_columns(X, labels, fitted)
 
-        try:
+        try:  # strictly, so that the buffer takes no cell that a refit would refuse
             table = self._read(X, fitted.schema)
         except ValueError:
             # Another schema may suit all the rows, if X at least has the same columns.
@@ -158,8 +167,7 @@ class StreamTrainer:
         self, X: FrameOrMatrix, labels: Labels, fitted: FittedMLP
     ) -> FittedMLP:
         """Give features to the columns that this chunk first makes readable."""
-        if (stream := fitted.stream) is None:
-            return fitted
+        stream = cast(Stream, fitted.stream)
         waiting = np.union1d(stream.constant, _positions(stream.ambiguities))
         if not len(waiting):
             return fitted
@@ -204,14 +212,8 @@ def _with_stream(
 
 def _has_ignored_levels(schema: Schema, model: Model) -> bool:
     """Return whether `schema` has new levels in a column with no target encoding."""
-    if schema.kinds is None:
-        return False
-    derived = cast(FeatureEncoder, model.encoder).derived_columns
-    encoded = {each.sources for each in derived if each.is_target_encoded}
-    return any(
-        (j,) not in encoded and schema.kind(j) != model.schema.kind(j)
-        for j in range(schema.width)
-    )
+    columns = without_target_encoding(schema, cast(FeatureEncoder, model.encoder))
+    return any(schema.kind(j) != model.schema.kind(j) for j in columns)
 
 
 def _has_one_class(labels: Labels) -> bool:

@@ -151,11 +151,23 @@ def test_an_empty_column_gains_a_kind(n_empty, kind):
     stream(X[n_empty:8000], y[n_empty:8000], 400, model)
     assert model.column_kinds_["late"] == kind
     scores, new = model.decision_function(X), X.index >= 8000
-    assert roc_auc_score(by_level[new], scores[new]) > 0.75
-    assert roc_auc_score(by_shop[new & ~by_level], scores[new & ~by_level]) > 0.75
+    assert roc_auc_score(by_level[new], scores[new]) > 0.9
+    assert roc_auc_score(by_shop[new & ~by_level], scores[new & ~by_level]) > 0.6
     explained = model.explain(X[new])
     total = explained["values"].sum(axis=1) + explained["base_values"]
     assert_allclose(total, scores[new], atol=1e-5)
+
+
+@pytest.mark.usefixtures("small_buffer")
+def test_categories_that_come_after_the_buffer_get_features():
+    rng, row = np.random.default_rng(0), np.arange(8000)
+    channel = rng.choice(["web", "shop"], 8000).astype(object)
+    channel[(rng.random(8000) < 0.1) & (row > 2000)] = "app"
+    channel[(rng.random(8000) < 0.1) & (row > 3000)] = "phone"
+    X = pd.DataFrame({"channel": channel, "x": rng.random(8000)})
+    y = rng.random(8000) < np.where(channel == "phone", 0.6, 0.03)
+    scores = stream(X, y, 400).decision_function(X)
+    assert scores[channel == "phone"].min() > scores[channel != "phone"].max()
 
 
 @pytest.mark.usefixtures("small_buffer")

@@ -1,0 +1,146 @@
+"""Adding features to a trained model, for columns and categories that come late.
+
+The weights of a new feature start at zero, so the model scores as it did until it is
+trained further.
+"""
+
+from dataclasses import astuple, replace
+from typing import cast
+
+import numpy as np
+
+from skimbal._columns.base import Unused
+from skimbal._columns.containers import FrameOrMatrix
+from skimbal._columns.schema import Schema, Table
+from skimbal._encoding.base import MIN_CATEGORY_ROWS, Block
+from skimbal._encoding.encoder import FeatureEncoder
+from skimbal._encoding.fit import MAX_ONE_HOT, fit_encoder
+from skimbal._encoding.one_hot import OneHot
+from skimbal._encoding.training_data import TrainingData
+from skimbal._mlp.initialization import initial_optimizer
+from skimbal._mlp.monotonic import check_constraints, feature_signs
+from skimbal._mlp.sparse_kernel import n_sparse_features
+from skimbal._mlp.state import OptimizerState, TrainingState
+from skimbal._utils.arrays import dense_columns
+from skimbal._utils.labels import Labels
+
+# The learned scale of a new feature starts here, so that its weights catch up sooner.
+INITIAL_SCALE = 4.0
+
+
+def add_categories(state: TrainingState, table: Table) -> TrainingState:
+    """One-hot encode a chunk's frequent new categories that have no target encoding."""
+    encoder = cast(FeatureEncoder, state.model.encoder)
+    one_hots = [block for block in encoder.blocks if isinstance(block, OneHot)]
+    columns, values = [], []
+    for j in without_target_encoding(table.schema, encoder):
+        if table.schema.kind(j).name != "category":
+            continue
+        known = [v for block in one_hots for v in block.values[block.columns == j]]
+        codes, counts = np.unique(dense_columns(table.values, [j]), return_counts=True)
+        is_frequent = (counts >= MIN_CATEGORY_ROWS) & ~np.isnan(codes)
+        new = np.setdiff1d(codes[is_frequent], known)[: 2 * MAX_ONE_HOT - len(known)]
+        columns += [j] * len(new)
+        values += new.tolist()
+    if not columns:
+        return state
+
+    blocks, means = encoder.blocks, np.pad(encoder.means, (0, len(columns)))
+    block = OneHot(np.array(columns), np.array(values), np.zeros(len(values)))
+    if blocks and isinstance(last := blocks[-1], OneHot):  # each block costs a call
+        blocks, fields = blocks[:-1], map(np.append, astuple(last), astuple(block))
+        block = OneHot(*fields)
+    encoder = replace(encoder, blocks=(*blocks, block), means=means)
+    return _widened(state, state.model.schema, encoder)
+
+
+def without_target_encoding(schema: Schema, encoder: FeatureEncoder) -> list[int]:
+    """Return the columns in which a new category would have no feature."""
+    if schema.kinds is None:
+        return []
+    encoded = {d.sources for d in encoder.derived_columns if d.is_target_encoded}
+    return [j for j in range(schema.width) if (j,) not in encoded]
+
+
+def add_columns(
+    state: TrainingState,
+    inferred: Schema,
+    X: FrameOrMatrix,
+    labels: Labels,
+    columns: np.ndarray,
+) -> TrainingState:
+    """Read some unused `columns` as `inferred` does, with features fitted to X."""
+    old, signs = state.model.schema, state.monotonic_cst
+    added = [j for j in columns.tolist() if inferred.kind(j) != Unused()]
+    if not added:
+        return state
+    schema = _merge_schemas(old, inferred, added)
+    check_constraints(signs, schema, len(labels.classes))
+
+    new = [*added, *range(old.width, schema.width)]
+    table = schema.without(set(range(old.width)) - set(added)).transform(X)
+    encoded = fit_encoder(
+        TrainingData.from_table(table, labels),
+        np.random.default_rng([state.seed, state.n_rows]),
+        () if signs is None else np.flatnonzero(signs).tolist(),
+    )
+    unread = [j for j in new if encoded.data.table.schema.kind(j) == Unused()]
+    if len(unread) == len(new):
+        return state
+
+    first = cast(FeatureEncoder, state.model.encoder)
+    second = cast(FeatureEncoder, encoded.encoder)
+    encoder = replace(
+        first,
+        blocks=_shift(first.blocks, old.width, schema.width - old.width)
+        + _shift(second.blocks, schema.width, len(first.derived_columns)),
+        means=np.append(first.means, second.means),
+        extractors=first.extractors + second.extractors,
+    )
+    return _widened(state, schema.without(unread), encoder)
+
+
+def _widened(
+    state: TrainingState, schema: Schema, encoder: FeatureEncoder
+) -> TrainingState:
+    """Take on an encoder whose new features come last, but for the sparse ones."""
+    model = state.model
+    start = len(cast(FeatureEncoder, model.encoder).means)
+    places = np.full(len(encoder.means) - start, start)
+    kernel = np.insert(model.ensemble.first_kernel, places, 0, axis=1)
+    ensemble = model.ensemble.with_first_kernel(kernel)
+    model = replace(model, schema=schema, encoder=encoder, ensemble=ensemble)
+    state = replace(state, model=model)
+
+    signs = feature_signs(encoder, state.monotonic_cst)
+    scales = np.ones(encoder.width - n_sparse_features(encoder, signs))
+    scales[start : len(encoder.means)] = INITIAL_SCALE
+    n_steps = float(cast(OptimizerState, state.optimizer).n_steps)
+    return replace(state, optimizer=initial_optimizer(state, scales, n_steps))
+
+
+def _merge_schemas(old: Schema, new: Schema, added: list[int]) -> Schema:
+    """Take the columns `added`, with their extra ones, from `new`."""
+    n_columns = old.header.n_columns
+    kinds = [(new if j in added else old).kind(j) for j in range(n_columns)]
+    had_strings = old.had_strings
+    if had_strings is not None and new.had_strings is not None:
+        had_strings = had_strings | new.had_strings
+    unused = np.array([kind == Unused() for kind in kinds])
+    extras = old.extras + tuple(extra for extra in new.extras if extra.source in added)
+    merged = Schema.from_kinds(old.header, kinds, unused, had_strings, extras)
+    return replace(
+        old,
+        kinds=merged.kinds,
+        unused=merged.unused,
+        had_strings=had_strings,
+        extras=extras,
+    )
+
+
+def _shift(blocks: tuple[Block, ...], start: int, by: int) -> tuple[Block, ...]:
+    """Renumber the derived columns that blocks read, which begin at `start`."""
+    return tuple(
+        replace(block, columns=block.columns + by * (block.columns >= start))
+        for block in blocks
+    )
