@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 
-from skimbal._columns.inference import ColumnKinds
+from skimbal._columns.declarations import ColumnKinds
 from skimbal._columns.schema import Schema, Table
 from skimbal._encoding.base import AugmentedMatrix
 from skimbal._encoding.encoder import FeatureEncoder

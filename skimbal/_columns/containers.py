@@ -31,6 +31,7 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from skimbal._columns.cells import EXACT_INTEGERS, is_missing
+from skimbal._columns.errors import AmbiguousColumnError
 from skimbal._utils.arrays import Matrix
 from skimbal._utils.validation import Header
 
@@ -163,6 +164,10 @@ class Column:
     def error(self, problem: str) -> ValueError:
         """Return an error whose message begins with the column's name."""
         return ValueError(f"Column {self.name!r} of X {problem}")
+
+    def ambiguity(self, problem: str) -> AmbiguousColumnError:
+        """Return such an error for cells whose reading more rows could settle."""
+        return AmbiguousColumnError(str(self.error(problem)), self.name)
 
     def _check_scalars(self, cells: Sequence[object]) -> None:
         for held in set(map(type, cells)):

@@ -179,9 +179,8 @@ class Datetime(Kind):
         times = self._parse(column)
         for doubt, cell in times.doubts.items():
             if doubt is not Doubt.NO_ORDER or not self.skips_ambiguous:
-                raise column.error(
-                    f"holds dates such as {cell!r}, {doubt.value}. {_REMEDY}"
-                )
+                error = column.ambiguity if doubt is Doubt.NO_ORDER else column.error
+                raise error(f"holds dates such as {cell!r}, {doubt.value}. {_REMEDY}")
         if self.unit == COUNT and times.dates:
             raise column.error(
                 "holds dates, but in training it held numbers whose unit and start are "
@@ -229,7 +228,7 @@ class Datetime(Kind):
         try:
             return cls(**infer_format(scalars(column), affixes)._asdict())
         except UnknownYearError as error:
-            raise column.error(
+            raise column.ambiguity(
                 f"holds dates such as '{error}', and training does not show whether "
                 f"the year comes first or last. {_REMEDY}"
             ) from None

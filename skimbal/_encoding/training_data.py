@@ -42,6 +42,7 @@ class TrainingData:
     duplicates: Groups = UNGROUPED  # of the real rows
     parents: np.ndarray | None = None  # the two real rows behind each synthetic one
     time_folds: TimeFolds | None = None
+    mean_weight: float | None = None  # of a whole stream, if this is a later chunk
 
     @classmethod
     def from_table(
@@ -103,6 +104,8 @@ class TrainingData:
         """Each row's weight in those encodings: about one, shared among duplicates."""
         weights = self.labels.row_weights / self.labels.row_weights.max()
         weights = weights / weights[weights > 0].mean()
+        if self.mean_weight is not None:
+            weights = self.labels.row_weights / self.mean_weight
         if (ids := self._with_synthetic(self.duplicates).ids) is None:
             return weights
         ids = factorize(ids * len(self.labels.classes) + self.labels.codes)

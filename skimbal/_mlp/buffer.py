@@ -129,7 +129,8 @@ class Buffer:
             cells = np.zeros(len(self)) if is_blank else column.to_array()
             dtype = "category" if column.has_categorical_dtype else cells.dtype
             series[j] = pd.Series(cells, dtype=dtype)
-        frame, names = pd.DataFrame(series), self.header.names
+        frame, header = pd.DataFrame(series), self.header
+        names = header.numeric_names if header.names is None else header.names
         return frame if names is None else frame.set_axis(names, axis=1)
 
     def constant_among(self, columns: np.ndarray) -> np.ndarray:

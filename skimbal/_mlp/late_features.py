@@ -10,8 +10,9 @@ from typing import cast
 import numpy as np
 
 from skimbal._columns.base import Unused
-from skimbal._columns.containers import FrameOrMatrix
-from skimbal._columns.schema import Schema, Table
+from skimbal._columns.containers import FrameOrMatrix, iter_columns
+from skimbal._columns.schema import ExtraColumn, Schema, Table
+from skimbal._columns.words import Words
 from skimbal._encoding.base import MIN_CATEGORY_ROWS, Block
 from skimbal._encoding.encoder import FeatureEncoder
 from skimbal._encoding.fit import MAX_ONE_HOT, fit_encoder
@@ -21,7 +22,7 @@ from skimbal._mlp.initialization import initial_optimizer
 from skimbal._mlp.monotonic import check_constraints, feature_signs
 from skimbal._mlp.sparse_kernel import n_sparse_features
 from skimbal._mlp.state import OptimizerState, TrainingState
-from skimbal._utils.arrays import dense_columns
+from skimbal._utils.arrays import Matrix, dense_columns
 from skimbal._utils.labels import Labels
 
 # The learned scale of a new feature starts here, so that its weights catch up sooner.
@@ -52,6 +53,28 @@ def add_categories(state: TrainingState, table: Table) -> TrainingState:
         block = OneHot(*fields)
     encoder = replace(encoder, blocks=(*blocks, block), means=means)
     return _widened(state, state.model.schema, encoder)
+
+
+def add_words(state: TrainingState, table: Table, X: FrameOrMatrix) -> TrainingState:
+    """Read the first words in a column of numbers or dates as categories."""
+    old, schema = state.model.schema, table.schema
+    if isinstance(X, Matrix) or schema is old:
+        return state
+    has_words = {e.source for e in schema.extras if isinstance(e.kind, Words)}
+    extras = tuple(
+        ExtraColumn(j, words)
+        for j, column in enumerate(iter_columns(X, schema.header))
+        if schema.kind(j).name in ("number", "date")
+        and schema.kind(j) != old.kind(j)
+        and j not in has_words
+        and (words := Words.infer(column, table.values[:, j], with_spellings=False))
+    )
+    if not extras:
+        return state
+    encoder = cast(FeatureEncoder, state.model.encoder)
+    encoder = replace(encoder, blocks=_shift(encoder.blocks, schema.width, len(extras)))
+    schema = replace(schema, extras=schema.extras + extras)
+    return replace(state, model=replace(state.model, schema=schema, encoder=encoder))
 
 
 def without_target_encoding(schema: Schema, encoder: FeatureEncoder) -> list[int]:

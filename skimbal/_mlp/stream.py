@@ -27,6 +27,7 @@ from skimbal._mlp.history import append_epoch
 from skimbal._mlp.late_features import (
     add_categories,
     add_columns,
+    add_words,
     without_target_encoding,
 )
 from skimbal._mlp.model import Model
@@ -81,15 +82,19 @@ class StreamTrainer:
         """Take in a later chunk, or one that follows `fit`."""
         stream = fitted.stream
         if stream is None or stream.buffer is None:
-            table = self._read(X, fitted.schema)
+            table = fitted.schema.partial_fit_transform(X, self.estimator)
             if stream is None:
                 return self._train_further(table, labels, fitted)
-            fitted = replace(fitted, state=add_categories(fitted.state, table))
+            state = add_words(fitted.state, table, X)
+            if state is not fitted.state:
+                table = state.model.schema.partial_fit_transform(X)
+            fitted = replace(fitted, state=add_categories(state, table))
             fitted = self._train_further(table, labels, fitted)
             return self._add_late_columns(X, labels, fitted)
 
         try:  # strictly, so that the buffer takes no cell that a refit would refuse
-            table = self._read(X, fitted.schema)
+            schema = fitted.schema.partial_fit(X, self.estimator)
+            table = schema.transform(X, self.estimator)
         except ValueError:
             # Another schema may suit all the rows, if X at least has the same columns.
             fitted.schema.without(range(fitted.schema.width)).transform(
@@ -114,9 +119,6 @@ class StreamTrainer:
             return self._refit(buffer, fitted)
         stream = replace(stream, buffer=buffer, is_stale=is_stale)
         return self._train_further(table, labels, replace(fitted, stream=stream))
-
-    def _read(self, X: FrameOrMatrix, schema: Schema) -> Table:
-        return schema.partial_fit(X, self.estimator).transform(X, self.estimator)
 
     def _infer(self, X: FrameOrMatrix, labels: Labels, header: Header) -> Inference:
         """Infer a schema from X, setting each ambiguous column aside in turn."""

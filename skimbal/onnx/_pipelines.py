@@ -28,7 +28,8 @@ from skimbal.discriminant import FisherDiscriminant
 from skimbal.onnx._categorical import encode, impute, one_hot_encode
 from skimbal.onnx._columns import Column, Columns, ColumnTypeError, feature_names
 from skimbal.onnx._numeric import NUMERIC_STEPS, probe, unsupported
-from skimbal.onnx._schema import free_text_error
+from skimbal.onnx._schema import free_text_error, read_table
+from skimbal.preprocessing import TableEncoder
 from skimbal.tuner import ThresholdTuner
 
 _LIBRARIES = "imblearn", "skimbal", "sklearn"
@@ -140,6 +141,13 @@ def _transform_numbers(step: BaseEstimator, X: Columns) -> Columns:
     return Columns.from_matrices(X.graph, [NUMERIC_STEPS[type(step)](step, x)])
 
 
+def _encode_table(step: TableEncoder, X: Columns) -> Columns:
+    fitted = step._fitted
+    values = read_table(fitted.schema, X)
+    features = fitted.encoder.transform(X.graph.namespace, values, {})
+    return Columns.from_matrices(X.graph, [features])
+
+
 def _pass_through(step: preprocessing.FunctionTransformer, X: Columns) -> Columns:
     if step.func is not None:
         raise unsupported(
@@ -215,6 +223,7 @@ _STEPS: dict[type, Callable[..., Columns]] = {
     ColumnTransformer: _transform_columns,
     FeatureUnion: _unite_features,
     SimpleImputer: impute,
+    TableEncoder: _encode_table,
     preprocessing.FunctionTransformer: _pass_through,
     preprocessing.OneHotEncoder: one_hot_encode,
     preprocessing.OrdinalEncoder: encode,

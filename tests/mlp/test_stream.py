@@ -171,6 +171,17 @@ def test_categories_that_come_after_the_buffer_get_features():
 
 
 @pytest.mark.usefixtures("small_buffer")
+@pytest.mark.parametrize("start", [400, 2000])
+def test_the_first_words_among_numbers_become_levels(start):
+    X, y = shops(8000)
+    rng = np.random.default_rng(1)
+    is_stolen = (rng.random(8000) < 0.04) & (X.index >= start)
+    X["code"] = np.where(is_stolen, "STOLEN", rng.integers(50, size=8000).astype(str))
+    scores = stream(X, y | is_stolen, 400).decision_function(X)
+    assert roc_auc_score(is_stolen, scores) > 0.9
+
+
+@pytest.mark.usefixtures("small_buffer")
 @pytest.mark.parametrize("n_ambiguous", [800, 1200])
 def test_ambiguous_dates_raise_only_at_prediction_until_settled(n_ambiguous):
     X, y = shops(n_ambiguous + 20)
