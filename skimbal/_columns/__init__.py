@@ -8,7 +8,9 @@ Each module imports only from those below it:
 - `numeric`, `datetime`, `categorical`, `text`: one kind of column each.
 - `words`: the words among numbers or dates, as a second reading of their column.
 - `number_conventions`, `number_parser`: how a column, and one cell, write a number.
+- `date_format`, `date_strings`: how a column, and one cell, write a date.
+- `parsed_times`, `date_numbers`, `time_zones`: from a date's cells to seconds in UTC.
 - `base`: what the kinds have in common.
 - `containers`: frames, records and matrices, and the `Column` that hides which it was.
-- `cells`: single values.
+- `cells`, `errors`: single values, and the error of an ambiguous column.
 """

@@ -102,7 +102,7 @@ class ParseResult:
             return len(self.unparseable) <= n_values or n_word_rows <= n_rows
         return n_rows > 0 and n_word_rows <= MAX_ERROR_SHARE * n_rows
 
-    def check_any_parsed(self, expected: str) -> None:
+    def check_no_words(self, expected: str) -> None:
         """Refuse any word, in a column that had none in training."""
         if self.unparseable:
             raise self.column.error(

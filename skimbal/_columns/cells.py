@@ -34,7 +34,7 @@ GAP_MARKS = READER_MARKS | frozenset(
     | {"not available", "not applicable"}
     | {"#value!", "#div/0!", "#ref!", "#num!", "#name?"}
 )
-_AROUND_MARKERS = " \t\r\n\xa0?-\u2013\u2014_.*#!<>()"
+AROUND_MARKS = " \t\r\n\xa0?-\u2013\u2014_.*#!<>()"
 _SECONDS_PER_MONTH = 365.25 / 12 * 86400
 
 
@@ -46,7 +46,7 @@ def is_missing(cell: object) -> bool:
 def is_missing_marker(text: str) -> bool:
     """Return whether text only says that a value is missing, as "?" and "N/A" do."""
     text = text.strip().lower()
-    return text in GAP_MARKS or text.strip(_AROUND_MARKERS) in GAP_MARKS
+    return text in GAP_MARKS or text.strip(AROUND_MARKS) in GAP_MARKS
 
 
 def to_number(cell: object) -> float:

@@ -10,7 +10,6 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from enum import Enum
 from functools import lru_cache
-from math import nan
 from typing import NamedTuple
 
 from dateutil import parser
@@ -73,16 +72,6 @@ class Doubt(Enum):
     NO_ORDER = "and training does not show whether the day or the month comes first"
     OTHER_ORDER = "whose day and month are not in the order that most had in training"
     UNKNOWN_ZONE = "whose time zone is unknown, and is not the only one of training"
-
-
-def parse_duration(text: str) -> float:
-    """Return the seconds in "13:45", "1:45 PM" or "2 days 03:00:00", or NaN."""
-    found = DURATION.fullmatch(text)
-    if found is None:
-        return nan
-    days, hour, minute, second, am_or_pm = found.groups("")
-    seconds = 3600 * _hours(float(hour), am_or_pm) + 60 * int(minute)
-    return 86400 * float(days or 0) + (seconds + float(second.replace(",", ".") or 0))
 
 
 def parse_date(text: str, form: DateFormat) -> datetime | Doubt | None:

@@ -48,7 +48,6 @@ from skimbal._columns.date_strings import (
     parse_date,
     parse_digits,
 )
-from skimbal._columns.date_strings import parse_duration as parse_duration
 from skimbal._columns.parsed_times import (
     ParsedTimes,
     dtype_zone,
@@ -83,7 +82,6 @@ class Datetime(Kind):
     unit: str | None = None  # of its numbers, if training had numbers for dates
     prefix: str = ""
     suffix: str = ""
-    skips_ambiguous: bool = False  # see `for_training`
 
     @classmethod
     def infer(cls, column: Column) -> Self | None:
@@ -155,10 +153,6 @@ class Datetime(Kind):
         has_words = bool(kind._parse(column).result(column).unparseable)
         return replace(kind, had_unparseable=self.had_unparseable or has_words)
 
-    def for_training(self) -> Self:
-        """Return a kind that reads 01/02/2024 as missing while its order is open."""
-        return replace(self, skips_ambiguous=True)
-
     def extra_kinds(self, column: Column) -> tuple[Kind, ...]:
         if self.zone != MIXED:
             return ()
@@ -178,9 +172,8 @@ class Datetime(Kind):
             )
         times = self._parse(column)
         for doubt, cell in times.doubts.items():
-            if doubt is not Doubt.NO_ORDER or not self.skips_ambiguous:
-                error = column.ambiguity if doubt is Doubt.NO_ORDER else column.error
-                raise error(f"holds dates such as {cell!r}, {doubt.value}. {_REMEDY}")
+            error = column.ambiguity if doubt is Doubt.NO_ORDER else column.error
+            raise error(f"holds dates such as {cell!r}, {doubt.value}. {_REMEDY}")
         if self.unit == COUNT and times.dates:
             raise column.error(
                 "holds dates, but in training it held numbers whose unit and start are "
@@ -188,7 +181,7 @@ class Datetime(Kind):
             )
         self._check_numbers(column, times.other_numbers)
         if not self.had_unparseable and np.isnan(times.seconds).any():
-            times.result(column).check_any_parsed("dates")
+            times.result(column).check_no_words("dates")
         return self._to_utc(column, times.seconds, ~np.isnan(times.offsets))
 
     def transform_numbers(self, numbers: np.ndarray, name: Hashable) -> np.ndarray:

@@ -1,8 +1,8 @@
 """Inferring what each training column is. All such guesses are made here.
 
-`infer_kind` decides how a column is read. It tries dates, numbers and free text in
-turn, and what is none of these is categorical. Constant columns, and strings that never
-repeat, are unused. `fit_kind` does the same for a column whose kind is declared.
+`fit_kind` decides how a column is read. Unless its kind is declared, it tries dates,
+numbers and text in turn, and what is none of these is categorical. Constant columns are
+unused. `extra_kinds` adds further readings, for the cells that the first would lose.
 
 `infer_number_role` says what a numeric column may stand for besides a quantity, such
 as a time or an id. That does not change how it is read, only how it is encoded.
@@ -32,16 +32,11 @@ YEARS = 1970, 2100
 MAX_COUNTER_STEP = 10  # on average, from one serial number to the next
 
 
-def infer_kind(column: Column, is_categorical: bool) -> tuple[Kind, np.ndarray]:
+def fit_kind(column: Column, declared: str | None) -> tuple[Kind, np.ndarray]:
     """Return a kind fitted on a training column, and the column as it transforms it.
 
-    `is_categorical` says whether the user declared it so.
+    `declared` names the kind that the user gave the column, if any.
     """
-    return fit_kind(column, "category" if is_categorical else None)
-
-
-def fit_kind(column: Column, declared: str | None) -> tuple[Kind, np.ndarray]:
-    """Do the same, given the name of the kind that the user declared, if any."""
     if declared == "unused" or _holds_one_value(column):
         return Unused(), Unused().transform(column)
     kind = _DECLARED[declared](column) if declared else _first_matching_kind(column)

@@ -163,7 +163,7 @@ class Numeric(Kind):
             except _OpenMeaning as problem:
                 raise column.error(f"holds {cell!r}, {problem}") from None
         if not self.had_unparseable:
-            ParseResult.from_numbers(column, cells, values).check_any_parsed("numbers")
+            ParseResult.from_numbers(column, cells, values).check_no_words("numbers")
         return column.unique.to_rows(values)
 
     def read_cell(self, cell: object) -> float | None:

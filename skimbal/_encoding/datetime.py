@@ -22,7 +22,7 @@ from skimbal._columns.schema import Schema
 from skimbal._columns.time_zones import transitions, zone_name
 from skimbal._encoding.base import DerivedColumn, Extractor, Texts
 from skimbal._encoding.selection import Residuals, quantile_bins
-from skimbal._encoding.training_data import N_FOLDS, TimeFolds, TrainingData
+from skimbal._encoding.training_data import TrainingData
 from skimbal._persistence.codec import saved_as
 from skimbal._utils.namespace import NUMPY, Array, Namespace
 
@@ -140,17 +140,6 @@ def calendar_part(xp: Namespace, seconds: Array, part: str) -> Array:
     if part == "month":
         return xp.take(_MONTH_NUMBERS, month) + 0 * days  # NaN stays NaN
     return days - xp.take(_MONTH_STARTS, month) + 1
-
-
-def choose_time_folds(data: TrainingData, dates: Sequence[int]) -> TimeFolds | None:
-    """Cut the latest of the full columns of dates, which is likely the event's own."""
-    candidates = []
-    for j in dates:
-        times = data.column(j)
-        ends = np.nanquantile(times, np.arange(1, N_FOLDS + 1) / N_FOLDS)
-        if np.isnan(times).mean() < 0.1 and len(np.unique(ends)) > N_FOLDS / 2:
-            candidates.append(TimeFolds(j, ends))
-    return max(candidates, key=lambda folds: folds.ends.mean(), default=None)
 
 
 @dataclass(frozen=True)

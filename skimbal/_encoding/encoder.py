@@ -151,6 +151,12 @@ class FeatureEncoder:
         read = {column for block in self.blocks for column in block.columns.tolist()}
         return np.array(sorted(read), np.intp)
 
+    def reads(self, column: int) -> bool:
+        """Return whether any feature depends on one of the table's columns."""
+        extracted = (extractor.columns for extractor in self.extractors)
+        read = self.dense_columns, self.sparse.columns, *extracted
+        return any(column in columns for columns in read)
+
     @cached_property
     def _block_places(self) -> list[np.ndarray]:
         return [self.dense_columns.searchsorted(block.columns) for block in self.blocks]
@@ -186,6 +192,9 @@ class IdentityEncoder:
 
     def describe(self, schema: Schema) -> str:
         return f"All {self.width:,} columns are used as they are."
+
+    def reads(self, column: int) -> bool:
+        return True
 
     def is_sparse(self, values: Matrix) -> bool:
         return sparse.issparse(values)

@@ -105,14 +105,14 @@ def _plan(
     categories = [j for j in columns if kinds[j] == "category"]
     texts = [j for j in columns if kinds[j] == "text"]
 
-    # A column of numbers may stand for a date, a counter or an id.
-    dates, roles = [], {}
+    # Unless it is declared, a column of numbers may stand for a date, counter or id.
+    dates, roles, declared = [], {}, dict(schema.declared)
     cells = dense_columns(data.table.values[rows], columns)
     for j, column in zip(columns, cells.T, strict=True):
         if kinds[j] in ("number", "date") and len(present := column[~np.isnan(column)]):
-            if kinds[j] == "number":
+            if kinds[j] == "number" and j not in declared:
                 roles[j] = infer_number_role(present)
-            if kinds[j] == "date" or roles[j].is_date:
+            if kinds[j] == "date" or (j in roles and roles[j].is_date):
                 dates.append(j)
     # These rise with time, so new rows will lie beyond their training range.
     rising = dates + [j for j in roles if roles[j].is_counter]

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from skimbal._encoding.base import Block, ColumnSummary, positions
+from skimbal._encoding.base import MIN_CATEGORY_ROWS, Block, ColumnSummary, positions
 from skimbal._persistence.codec import saved_as
 from skimbal._utils.namespace import Array, Namespace
 
@@ -55,13 +55,19 @@ class MissingIndicator(Block):
 
     @classmethod
     def fit(cls, summaries: Sequence[ColumnSummary]) -> Self:
-        return cls(positions([s for s in summaries if s.n_missing and len(s.values)]))
+        return cls(positions([s for s in summaries if s.n_missing and _has_values(s)]))
 
     def transform(self, xp: Namespace, cells: Array) -> Array:
         return xp.cast(xp.isnan(cells), "float64")
 
     def describe(self, n_features: int) -> str:
         return "missing indicator"
+
+
+def _has_values(summary: ColumnSummary) -> bool:
+    """Return whether there are any, other than a stray word or two."""
+    min_rows = MIN_CATEGORY_ROWS if summary.kind == "category" else 1
+    return summary.counts.sum() >= min_rows
 
 
 def _spikes(summary: ColumnSummary) -> np.ndarray:

@@ -1,8 +1,8 @@
 """Choosing the date by whose periods the encodings are cross-fitted.
 
 Folds by date make only those effects seem useful that last from one period to another.
-That takes the date of the event itself. A date that belongs to an id, as a card's expiry
-does, would put all of that id's rows in one fold, and leave its encoding empty.
+That takes the date of the event itself. A date that belongs to an id, as a card's
+expiry does, would put all of that id's rows in one fold, and leave it no encoding.
 """
 
 from collections.abc import Sequence

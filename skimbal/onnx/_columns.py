@@ -40,6 +40,7 @@ class Input:
     name: str
     width: int = 1
     dtype: np.dtype | None = None
+    extras: dict[str, "Input"] = field(default_factory=dict)  # see `Column.extra`
 
     def read(self, dtype: np.dtype) -> Tensor:
         self.dtype = self.dtype or dtype
@@ -84,6 +85,18 @@ class Column:
     def read(self, dtype: np.dtype) -> Tensor:
         """Return the cells before any pending imputation, in the shape (rows, 1)."""
         return _select([self], dtype)
+
+    def extra(self, what: str, name: str | int) -> "Column":
+        """Return a second input, for what a column's numbers cannot hold."""
+        source = self.source
+        if not isinstance(source, Input) or source.width > 1 or self.imputations:
+            raise ColumnTypeError(
+                f"Column {name!r} needs a second input for its {what}, which only "
+                "skimbal.onnx.to_onnx can add, and only if no earlier step changes the "
+                "column. Use that, or fit on a column of plain numbers or dates."
+            )
+        new = Input(self.graph, f"{source.name}.{what}")
+        return Column(source.extras.setdefault(what, new))
 
     def imputed(self, imputation: Imputation) -> Self:
         return replace(self, imputations=(*self.imputations, imputation))

@@ -73,6 +73,11 @@ def to_onnx(model: BaseEstimator) -> onnx.ModelProto:
           None, NaN or NA for missing.
         - int64 for a category of ids beyond 2**53, with -2**63 for missing.
         - Otherwise float64, with dates in seconds since 1970 and NaN for missing.
+          A date that was a number in training, such as 20240317, is that number.
+
+        A model that uses the words in a column "a" of numbers or dates also has the
+        input "a.text", for each cell as it is written. One that uses each row's offset
+        from UTC has "a.utc_offset", in seconds.
 
         The outputs are "label", of shape (n,), and "probabilities", of shape (n,
         n_classes) in the order of `classes_`. A column with the name of an output is
@@ -92,7 +97,8 @@ def to_onnx(model: BaseEstimator) -> onnx.ModelProto:
 
     - ``Pipeline``, ``ColumnTransformer``, ``FeatureUnion``, and a
       ``FunctionTransformer`` with no function.
-    - ``OneHotEncoder``, ``OrdinalEncoder``, ``TargetEncoder`` and ``SimpleImputer``.
+    - `TableEncoder`, ``OneHotEncoder``, ``OrdinalEncoder``, ``TargetEncoder`` and
+      ``SimpleImputer``.
     - ``StandardScaler``, ``RobustScaler``, ``MinMaxScaler``, ``MaxAbsScaler``,
       ``Normalizer`` and ``TfidfTransformer``.
     - ``Binarizer``, ``KBinsDiscretizer``, ``PolynomialFeatures``,
@@ -162,15 +168,18 @@ def _export(
     X = _declare_inputs(graph, flat, names)
     prediction = predict(flat, X)
 
-    inputs = [column.source for column in X.columns if column.index == 0]
-    inputs += [x for x in X.costs.values() if x.dtype is not None]
+    inputs = [cast(Input, column.source) for column in X.columns if column.index == 0]
+    extras = [extra for x in inputs for extra in x.extras.values()]
+    if taken := {x.name for x in inputs} & {x.name for x in extras}:
+        raise ValueError(f"Rename the column {min(taken)!r}: it names two inputs.")
+    inputs += extras + [x for x in X.costs.values() if x.dtype is not None]
     # A default value makes an input optional, so a dropped column need not be fed.
     defaults = [
         numpy_helper.from_array(np.zeros((1, 1)), x.name)
         for x in inputs
         if x.dtype is None
     ]
-    declared = [cast(Input, x).read(x.dtype or NUMBERS) for x in inputs]
+    declared = [x.read(x.dtype or NUMBERS) for x in inputs]
     graph.alias(prediction.label, LABEL)
     graph.alias(prediction.probabilities, PROBABILITIES)
     n_classes = len(flat.classifier.classes_)
@@ -235,8 +244,9 @@ def _log_odds(classifier: BaseMLP | FisherDiscriminant, X: Columns) -> Tensor:
     if isinstance(classifier, FisherDiscriminant):
         return X.join_finite() @ classifier.coef_.T + classifier.intercept_
     model = classifier._fitted.model
-    values = read_table(model.schema, X)
-    log_odds = with_traced_texts(model, X).log_odds(X.graph.namespace, values, {})
+    values = read_table(model.schema, model.encoder, X)
+    model = replace(model, encoder=with_traced_texts(model.encoder, model.schema, X))
+    log_odds = model.log_odds(X.graph.namespace, values, {})
     # `Predictor` rounds too, so that the order of the sums does not show.
     return np.transpose(log_odds).astype(np.float32).astype(np.float64)
 

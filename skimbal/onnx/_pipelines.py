@@ -8,7 +8,7 @@ since it may change any part of what its parent does.
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 import pandas as pd
@@ -29,6 +29,8 @@ from skimbal.onnx._categorical import encode, impute, one_hot_encode
 from skimbal.onnx._columns import Column, Columns, ColumnTypeError, feature_names
 from skimbal.onnx._numeric import NUMERIC_STEPS, probe, unsupported
 from skimbal.onnx._schema import free_text_error, read_table
+from skimbal.onnx._text import with_traced_texts
+from skimbal.onnx._tracer import Tensor
 from skimbal.preprocessing import TableEncoder
 from skimbal.tuner import ThresholdTuner
 
@@ -142,10 +144,11 @@ def _transform_numbers(step: BaseEstimator, X: Columns) -> Columns:
 
 
 def _encode_table(step: TableEncoder, X: Columns) -> Columns:
-    fitted = step._fitted
-    values = read_table(fitted.schema, X)
-    features = fitted.encoder.transform(X.graph.namespace, values, {})
-    return Columns.from_matrices(X.graph, [features])
+    schema, encoder = step._fitted.schema, step._fitted.encoder
+    values = read_table(schema, encoder, X)
+    traced = with_traced_texts(encoder, schema, X)
+    features = traced.transform(X.graph.namespace, values, {})
+    return Columns.from_matrices(X.graph, [cast(Tensor, features)])
 
 
 def _pass_through(step: preprocessing.FunctionTransformer, X: Columns) -> Columns:

@@ -3,6 +3,7 @@
 `read_table` does the work of `Schema.transform`, but for parsed values: numbers and
 dates pass through as floats, and categories are looked up. A string that is not a
 category is looked up again without its case, spaces and padding zeros, as in Python.
+The words among numbers, and the offsets of dates from UTC, have inputs of their own.
 """
 
 import re
@@ -23,11 +24,14 @@ from skimbal._columns.cells import (
     is_missing,
     to_number,
 )
+from skimbal._columns.datetime import UtcOffset
 from skimbal._columns.schema import MAX_RAW, Schema
 from skimbal._columns.text import ShortText, Text
+from skimbal._columns.words import Words
+from skimbal._encoding.encoder import Encoder
 from skimbal._persistence.legacy import LegacyCategorical
 from skimbal.onnx._columns import NUMBERS, STRINGS, Column, Columns, number_dtype
-from skimbal.onnx._text import is_blank, read_texts
+from skimbal.onnx._text import is_blank, is_missing_marker, read_texts
 from skimbal.onnx._tracer import STRING_OPSET, Tensor, look_up, take
 
 ListedCategorical: TypeAlias = Categorical | LegacyCategorical
@@ -38,10 +42,10 @@ _CASES = str, str.lower, str.upper, str.title, str.capitalize, str.casefold
 _NORMAL_FORMS = "NFC", "NFD", "NFKC"
 
 
-def read_table(schema: Schema, X: Columns) -> Tensor:
-    """Return the values of the `Table` that a schema makes of X."""
+def read_table(schema: Schema, encoder: Encoder, X: Columns) -> Tensor:
+    """Return the values of the `Table` that a schema makes of X for an encoder."""
     _check_no_free_text(schema)
-    values = _read_columns(schema, X)
+    values = _read_columns(schema, encoder, X)
     is_invalid = ~(np.abs(values) <= MAX_RAW) if schema.raw else np.isinf(values)
     X.graph.refuse(is_invalid)
     return np.where(is_invalid, 0.0, values)  # so that no lookup fails the whole batch
@@ -62,7 +66,7 @@ def _check_no_free_text(schema: Schema) -> None:
         raise free_text_error(texts)
 
 
-def _read_columns(schema: Schema, X: Columns) -> Tensor:
+def _read_columns(schema: Schema, encoder: Encoder, X: Columns) -> Tensor:
     had_strings = schema.had_strings is not None and schema.had_strings.any()
     takes_strings = had_strings or ShortText() in (schema.kinds or ())
     is_plain = not (takes_strings or schema.numeric_dates or schema.extras)
@@ -71,13 +75,27 @@ def _read_columns(schema: Schema, X: Columns) -> Tensor:
     columns: list[Tensor] = []
     for j in range(schema.width):
         kind, column = schema.kind(j), X.columns[schema.source(j)]
-        if isinstance(kind, ShortText):  # whose checksum shows only if it is missing
+        if j >= len(X) and not encoder.reads(j):
+            columns.append(columns[0] * nan)  # which spares the graph an input
+        elif isinstance(kind, ShortText):  # whose checksum shows only if it is missing
             columns.append(np.where(is_blank(read_texts(schema, j, X)), nan, 0.0))
-        elif j < len(X):
-            columns.append(_read_column(schema, j, column))
+        elif isinstance(kind, Words):
+            texts = column.extra("text", schema.name(j))
+            columns.append(_read_words(kind, texts, columns[schema.source(j)]))
+        elif isinstance(kind, UtcOffset):
+            offsets = column.extra("utc_offset", schema.name(j)).read(NUMBERS)
+            columns.append(np.where(np.isnan(offsets), kind.usual, offsets))
         else:
-            columns.append(columns[0] * nan)
+            columns.append(_read_column(schema, j, column))
     return np.concatenate(columns, 1)
+
+
+def _read_words(kind: Words, texts: Column, numbers: Tensor) -> Tensor:
+    """Return the codes of the cells for which `Words.is_word` holds, and else NaN."""
+    x = texts.read(STRINGS)
+    is_listed = look_up(np.array(kind.categories, object), x) < len(kind.categories)
+    is_word = is_listed | (np.isnan(numbers) & ~is_missing_marker(x))
+    return np.where(is_word, _read_categories(kind, texts, as_strings=True), nan)
 
 
 def _read_column(schema: Schema, j: int, column: Column) -> Tensor:

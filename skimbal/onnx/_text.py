@@ -5,6 +5,7 @@ cannot fold, so each substring becomes a regular expression of all that folds to
 """
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations
@@ -12,13 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skimbal._columns.cells import as_text, is_missing
+from skimbal._columns.cells import AROUND_MARKS, GAP_MARKS, as_text, is_missing
 from skimbal._columns.schema import Schema
 from skimbal._encoding.base import DerivedColumn, Extractor, Texts
-from skimbal._encoding.encoder import FeatureEncoder
+from skimbal._encoding.encoder import Encoder, FeatureEncoder
 from skimbal._encoding.substrings import fold_character, to_string
 from skimbal._encoding.text import SubstringEncoder
-from skimbal._mlp.model import Model
 from skimbal._utils.namespace import Array, Namespace
 from skimbal.onnx._columns import STRINGS, Columns
 from skimbal.onnx._tracer import STRING_OPSET, Tensor, take
@@ -30,6 +30,8 @@ def read_texts(schema: Schema, j: int, X: Columns) -> Tensor:
     """Return the strings of a table's column, with "" for missing, between spaces."""
     source = schema.source(j)
     column, graph = X.columns[source], X.graph
+    if schema.kind(source).name in ("number", "date"):
+        column = column.extra("text", schema.name(j))
     if graph.opset < STRING_OPSET:
         raise ValueError(
             f"Column {schema.name(j)!r} is read by its substrings, which needs "
@@ -57,17 +59,29 @@ def is_blank(texts: Tensor) -> Tensor:
     return _matches(texts, f"{_any_of([' ', *spaces])}*")
 
 
-def with_traced_texts(model: Model, X: Columns) -> Model:
-    """Return the model whose scores of substrings are computed from X."""
-    if not isinstance(model.encoder, FeatureEncoder):
-        return model
+def is_missing_marker(texts: Tensor) -> Tensor:
+    """Mark the strings that only say that a value is missing, as "?" and "N/A" do."""
+
+    def any_mark(marks: Iterable[str]) -> str:
+        return "|".join("".join(_any_of([c]) for c in mark) for mark in sorted(marks))
+
+    bare = (mark for mark in GAP_MARKS if mark == mark.strip(AROUND_MARKS))
+    around = f"{_any_of(list(AROUND_MARKS))}*"
+    forms = rf"\s*(?:{any_mark(GAP_MARKS)})\s*", f"{around}(?:{any_mark(bare)}){around}"
+    return _matches(texts, f"(?i){'|'.join(forms)}")
+
+
+def with_traced_texts(encoder: Encoder, schema: Schema, X: Columns) -> Encoder:
+    """Return the encoder whose scores of substrings are computed from X."""
+    if not isinstance(encoder, FeatureEncoder):
+        return encoder
     extractors = tuple(
-        _Traced(each, read_texts(model.schema, each.column, X))
+        _Traced(each, read_texts(schema, each.column, X))
         if isinstance(each, SubstringEncoder)
         else each
-        for each in model.encoder.extractors
+        for each in encoder.extractors
     )
-    return replace(model, encoder=replace(model.encoder, extractors=extractors))
+    return replace(encoder, extractors=extractors)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skimbal._columns.cells import EXACT_INTEGERS, is_missing
 from skimbal._columns.containers import Column, UniqueValues
-from skimbal._columns.inference import infer_kind
+from skimbal._columns.inference import fit_kind
 from skimbal._mlp.estimator import BaseMLP
 from skimbal._utils.arrays import Label, Matrix, to_dense
 from skimbal._utils.explanation import Explanation
@@ -244,7 +244,8 @@ class ClassContributions:
 def cell_ranks(cells: np.ndarray, is_categorical: bool) -> np.ndarray:
     """Place numbers and dates, however written, between 0 and 1. All else is NaN."""
     with suppress(ValueError):  # too few cells may leave open how to read them
-        kind, numbers = infer_kind(Column("", list(cells)), is_categorical)
+        declared = "category" if is_categorical else None
+        kind, numbers = fit_kind(Column("", list(cells)), declared)
         if kind.name in ("number", "date"):
             ranks = rankdata(numbers, nan_policy="omit")
             ranks -= np.nanmin(ranks)

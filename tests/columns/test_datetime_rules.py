@@ -192,7 +192,6 @@ def test_a_later_chunk_settles_the_order():
         Column("a", ["13/4/2024"]),
     )
     kind = Datetime.infer(first).partial_fit(first)
-    assert np.isnan(kind.for_training().transform(first)).all()
     with pytest.raises(ValueError, match="day or the month"):
         kind.transform(first)
     expected = wall_seconds(pd.to_datetime(["2024-02-01", "2024-04-03"]))

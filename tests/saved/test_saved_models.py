@@ -13,10 +13,12 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from scipy import sparse
+from sklearn.pipeline import make_pipeline
 
 from skimbal import (
     FisherDiscriminant,
     FocalMLPClassifier,
+    TableEncoder,
     ThresholdTuner,
     WeightedMLPClassifier,
 )
@@ -48,6 +50,15 @@ def cases():
         }
     )
     is_risky = (row**2 % 61 < 4) | (paid.hour == 3) | (row % 31 == 0)
+    mixed = pd.DataFrame(
+        {
+            "code": np.where(row % 29 == 0, "STOLEN", (row * 37 % 503).astype(str)),
+            "at": [f"{t.isoformat()}+0{i % 3}:00" for i, t in enumerate(paid)],
+            "payee": [f"{'COIN' if i % 13 == 0 else 'SHOP'}-{i**2}x" for i in row],
+        }
+    )
+    is_odd = (row % 29 == 0) | (paid.hour == 3) | (row % 13 == 0)
+    encoded = make_pipeline(TableEncoder(), FisherDiscriminant(shrinkage=0.1))
     costs = {"fp": 1, "fn": 6}
     priced = pd.DataFrame({"a": X[:, 0], "b": X[:, 2], "amount": row[:300] * 37 % 53})
     by_row = {"costs": {"fp": 4, "fn": "amount"}, "max_alert_rate": 0.1}
@@ -61,6 +72,8 @@ def cases():
         "tuner": (ThresholdTuner(FisherDiscriminant()), X, two),
         "streamed_frame": (FocalMLPClassifier(**small), frame, two),
         "raw": (FocalMLPClassifier(**small), raw, is_risky),
+        "mixed": (FocalMLPClassifier(**small), mixed, is_odd),
+        "tuner_encoded": (ThresholdTuner(encoded), mixed, is_odd),
         "wide_fisher": (
             FisherDiscriminant(),
             np.tile(X[:30], 20) ** np.arange(60),
@@ -88,6 +101,8 @@ FIRST_FORMATS = {
     "tuner_by_row": 4,
     "tuner_budget": 4,
     "tuner_review": 5,
+    "mixed": 5,
+    "tuner_encoded": 5,
 }
 SAVED = [
     (version, name)
