@@ -94,8 +94,9 @@ def _read_words(kind: Words, texts: Column, numbers: Tensor) -> Tensor:
     """Return the codes of the cells for which `Words.is_word` holds, and else NaN."""
     x = texts.read(STRINGS)
     is_listed = look_up(np.array(kind.categories, object), x) < len(kind.categories)
-    is_word = is_listed | (np.isnan(numbers) & ~is_missing_marker(x))
-    return np.where(is_word, _read_categories(kind, texts, as_strings=True), nan)
+    codes = _read_categories(kind, texts, as_strings=True)
+    words = np.where(np.isnan(numbers), np.where(is_missing_marker(x), nan, codes), nan)
+    return np.where(is_listed, codes, words)
 
 
 def _read_column(schema: Schema, j: int, column: Column) -> Tensor:

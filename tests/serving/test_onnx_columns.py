@@ -31,7 +31,7 @@ def run(model, inputs):
 def codes_and_words():
     """Numbers, among which one word and one payee with a reference are the signal."""
     rng = np.random.default_rng(0)
-    cells = rng.integers(1000, size=3000).astype(str).astype(object)
+    cells = rng.integers(10**5, size=3000).astype(str).astype(object)
     cells[:60], cells[60:200], cells[200:240] = "STOLEN", "TIMEOUT", "?"
     cells[240:280], cells[280:320] = "4.10", "4.1"
     cells[320:400] = [f"QUICKCOIN ref {i}-x" for i in rng.integers(10**6, size=80)]
