@@ -15,13 +15,13 @@ from datetime import date, timedelta
 import numpy as np
 from scipy.sparse import csr_array
 
-from skimbal._columns.base import Kind, ParseResult, Unused
+from skimbal._columns.base import MIN_VARIED_VALUES, Kind, ParseResult, Unused
 from skimbal._columns.categorical import Categorical, NumericCategorical, seldom_repeats
 from skimbal._columns.cells import EPOCH_SECONDS
 from skimbal._columns.containers import Column
 from skimbal._columns.datetime import Datetime
 from skimbal._columns.numeric import Numeric
-from skimbal._columns.text import Text, extra_text_kinds
+from skimbal._columns.text import ShortText, Text, extra_text_kinds
 from skimbal._columns.words import Words
 from skimbal._utils.arrays import Matrix
 
@@ -52,14 +52,25 @@ def extra_kinds(
     kind: Kind, column: Column, values: np.ndarray, is_declared: bool
 ) -> tuple[Kind, ...]:
     """Return the further ways to read a column, of which a kind has read `values`."""
-    extras = kind.extra_kinds(column)
+    extras, is_marked = kind.extra_kinds(column), _is_partly_marked(kind, column)
     if kind.name in ("number", "date"):
         with_spellings = kind.name == "number" and not is_declared
         if words := Words.infer(column, values, with_spellings=with_spellings):
             extras += (words,)
             # Many different words may be of use as text, as other categories are.
             kind, column = words, words.select(column, values)
-    return extras if is_declared else (*extras, *extra_text_kinds(kind, column))
+    if is_declared:
+        return extras
+    texts = (ShortText(),) if is_marked else extra_text_kinds(kind, column)
+    return *extras, *texts
+
+
+def _is_partly_marked(kind: Kind, column: Column) -> bool:
+    """Return whether many numbers have a word, as "REFUND 9.99" has, and many none."""
+    if not isinstance(kind, Numeric) or not any(map(str.isalpha, kind.unit)):
+        return False
+    has_word = [any(map(str.isalpha, str(cell))) for cell in column.unique.values]
+    return min(sum(has_word), len(has_word) - sum(has_word)) >= MIN_VARIED_VALUES
 
 
 def _first_matching_kind(column: Column) -> Kind:

@@ -1,4 +1,4 @@
-"""Whatever a column looks like, the encoder's features keep what it says of the label."""
+"""Whatever a column looks like, its features keep what it says of the label."""
 
 import numpy as np
 import pandas as pd
@@ -45,6 +45,14 @@ def test_a_rare_value_is_found_whatever_surrounds_it(name, seed):
     assert precision(X, y) > 0.95
 
 
+@pytest.mark.parametrize("form", ["REFUND {}", "{} (disputed)", "{} rev", "ERR{}x"])
+def test_a_word_beside_some_of_the_numbers_is_found(form):
+    rng = np.random.default_rng(0)
+    y, amounts = rng.random(N) < 0.03, rng.lognormal(4, 1, N).round(2)
+    cells = np.where(y, list(map(form.format, amounts)), amounts.astype(str))
+    assert precision(pd.DataFrame({"amount": cells}), y) > 0.95
+
+
 @pytest.mark.parametrize("form", ["with an expiry date", "ten digits"])
 def test_an_id_is_encoded_however_much_it_looks_like_a_time(form):
     rng = np.random.default_rng(0)
@@ -82,5 +90,5 @@ def test_a_declared_number_is_neither_an_id_nor_a_time():
     inferred = TableEncoder().fit(X, y).get_feature_names_out()
     kinds = dict.fromkeys(X, "number")
     declared = TableEncoder(column_kinds=kinds).fit(X, y).get_feature_names_out()
-    assert "id_target" in inferred and "year" not in inferred
-    assert "id_target" not in declared and "year" in declared
+    assert {"id_target", "year"} & set(inferred) == {"id_target"}
+    assert {"id_target", "year"} & set(declared) == {"year"}
