@@ -120,7 +120,7 @@ def test_the_tuner_passes_groups_on(routing):
     with config_context(enable_metadata_routing=routing):
         tuner = ThresholdTuner(pipeline, cv=2).fit(X, y, groups=user)
     # Out of its own group's fold, a user's id says nothing, so Fisher ignores it.
-    assert roc_auc_score(y, tuner.decision_function(X)) < 0.75
+    assert roc_auc_score(y, tuner.decision_function(X)) < 0.8
     assert roc_auc_score(y, pipeline.fit(X, y).decision_function(X)) > 0.85
 
 

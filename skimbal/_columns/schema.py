@@ -283,6 +283,8 @@ class Schema:
         values = X.to_numpy(np.float64, na_value=np.nan)
         if self.unused is not None:
             values = np.where(self.unused, 0.0, values)
+        if self.extras:  # which are all unused
+            values = np.pad(values, ((0, 0), (0, len(self.extras))))
         return Table(self, values)
 
     def _read_columns(self, X: IntoDataFrame | Records, learn: bool = False) -> Table:

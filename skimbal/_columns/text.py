@@ -11,6 +11,7 @@ the strings beside it for the encoder.
 import re
 from collections import Counter
 from dataclasses import dataclass
+from datetime import timedelta
 from heapq import nsmallest
 from math import nan
 from string import hexdigits
@@ -88,11 +89,18 @@ def extra_text_kinds(kind: Kind, column: Column) -> tuple[Text, ...]:
 
 def cell_text(cell: object) -> str:
     """Return one cell's text, as `Text.texts` does."""
-    return "" if is_missing(cell) else as_text(cell).strip()
+    return "" if is_missing(cell) else _present_text(cell)
+
+
+def _present_text(cell: object) -> str:
+    # pandas and Python write the same duration differently.
+    return as_text(
+        cell.total_seconds() if isinstance(cell, timedelta) else cell
+    ).strip()
 
 
 def _unique_texts(column: Column) -> list[str]:
-    return [as_text(cell).strip() for cell in column.unique.values]
+    return list(map(_present_text, column.unique.values))
 
 
 def _checksum(text: str) -> float:

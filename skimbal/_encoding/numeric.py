@@ -181,9 +181,8 @@ def _stay_sparse(schema: Schema, sample: Matrix) -> np.ndarray:
 
     is_sparse = density < MAX_SPARSE_DENSITY
     if schema.kinds is not None:
-        is_sparse &= [kind.name in ("number", "unused") for kind in schema.kinds] + [
-            False
-        ] * len(schema.extras)
+        may_stay = [kind.name in ("number", "unused") for kind in schema.kinds]
+        is_sparse &= np.pad(may_stay, (0, len(schema.extras)))
     # Binary columns lose nothing without bins, but a few amounts among them would.
     is_amount = n_nonzero > n_ones
     if np.count_nonzero(is_sparse & is_amount) < MIN_SPARSE_COLUMNS:

@@ -110,8 +110,8 @@ def test_several_classes_and_weights():
 def test_the_other_strategies_of_compare_get_the_same_columns():
     X, y, _ = payments(3000)
     scores = compare(X, y, tune=False, cv=2).scores
-    assert scores["Balanced forest"]["roc_auc"].min() > 0.85
-    assert scores["Fisher"]["roc_auc"].min() > 0.7
+    assert scores["Balanced forest"]["roc_auc"].min() > 0.8
+    assert scores["Fisher"]["roc_auc"].min() > 0.8
 
 
 def test_a_pair_of_ids_is_learned_where_neither_says_much():

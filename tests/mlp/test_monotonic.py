@@ -166,10 +166,10 @@ def patients(n_cases=150, n_controls=1500, effect=1.0, seed=0):
     return X, np.where(is_case, "case", "control")
 
 
-def is_refused(signs, X, y, method="fit", **params):
+def is_refused(signs, X, y, **params):
     model = FocalMLPClassifier(monotonic_cst=signs, random_state=Untrainable())
     with pytest.raises((Trained, ValueError), match=r"^$|clearly oppose") as error:
-        getattr(model, method)(X, y, **params)
+        model.fit(X, y, **params)
     return error.type is ValueError
 
 
@@ -188,7 +188,8 @@ def test_they_are_refused_in_every_form_of_the_data():
     gaps = X.mask(np.random.default_rng(0).random(X.shape) < 0.5)
     assert is_refused({"age": 1}, gaps, y)
     assert is_refused([1, 0, 0], sparse.csr_array(X.where(X > 1.5, 0)), y)
-    assert is_refused({"age": 1}, X, y, "partial_fit", classes=np.unique(y))
+    with pytest.raises(ValueError, match="clearly oppose"):
+        FocalMLPClassifier(monotonic_cst={"age": 1}).partial_fit(X, y, np.unique(y))
     assert is_refused({"age": 1}, X, y, sample_weight=np.where(y == "case", 10, 1))
     X, y = patients(300, 300)
     assert is_refused({"age": 1}, X, y, sample_weight=np.where(y == "case", 1, 99))
