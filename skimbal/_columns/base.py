@@ -9,7 +9,9 @@ whether the column is still one of numbers or dates. Its words are then read by 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -24,6 +26,21 @@ from skimbal._persistence.codec import saved_as
 MAX_ERROR_SHARE = 0.05
 # A column with fewer unique values than this may well be categorical.
 MIN_VARIED_VALUES = 20
+
+_ARE_HELD_OUT = ContextVar("are_held_out", default=False)
+
+
+@contextmanager
+def held_out_rows() -> Iterator[None]:
+    """Take for missing a word that a fold's training rows happened to lack.
+
+    Held-out rows are the user's training data, all of which a whole fit would accept.
+    """
+    token = _ARE_HELD_OUT.set(True)
+    try:
+        yield
+    finally:
+        _ARE_HELD_OUT.reset(token)
 
 
 class Kind(ABC):
@@ -104,7 +121,7 @@ class ParseResult:
 
     def check_no_words(self, expected: str) -> None:
         """Refuse any word, in a column that had none in training."""
-        if self.unparseable:
+        if self.unparseable and not _ARE_HELD_OUT.get():
             raise self.column.error(
                 f"held only {expected} in training, but now holds "
                 f"{next(iter(self.unparseable))!r}. Give it the form that it had "

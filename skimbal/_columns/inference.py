@@ -31,6 +31,8 @@ MIN_SERIAL_UNIQUE_SHARE = 0.98
 YEARS = 1970, 2100
 MAX_COUNTER_STEP = 10  # on average, from one serial number to the next
 
+_BARE_NUMBER = "0123456789+-.,'()eE "
+
 
 def fit_kind(column: Column, declared: str | None) -> tuple[Kind, np.ndarray]:
     """Return a kind fitted on a training column, and the column as it transforms it.
@@ -49,28 +51,30 @@ def fit_kind(column: Column, declared: str | None) -> tuple[Kind, np.ndarray]:
 
 
 def extra_kinds(
-    kind: Kind, column: Column, values: np.ndarray, is_declared: bool
+    kind: Kind, column: Column, values: np.ndarray, with_spellings: bool
 ) -> tuple[Kind, ...]:
-    """Return the further ways to read a column, of which a kind has read `values`."""
-    extras, is_marked = kind.extra_kinds(column), _is_partly_marked(kind, column)
+    """Return the further ways to read a column, of which a kind has read `values`.
+
+    With `with_spellings`, these may tell apart cells that the kind reads alike.
+    """
+    extras, is_number = kind.extra_kinds(column), kind.name == "number"
+    is_marked = is_number and with_spellings and _is_partly_marked(column)
     if kind.name in ("number", "date"):
-        with_spellings = kind.name == "number" and not is_declared
-        if words := Words.infer(column, values, with_spellings=with_spellings):
+        words = Words.infer(column, values, with_spellings=is_number and with_spellings)
+        if words:
             extras += (words,)
             # Many different words may be of use as text, as other categories are.
             kind, column = words, words.select(column, values)
-    if is_declared:
-        return extras
-    texts = (ShortText(),) if is_marked else extra_text_kinds(kind, column)
-    return *extras, *texts
+    if is_marked:
+        return *extras, ShortText()
+    return (*extras, *extra_text_kinds(kind, column)) if with_spellings else extras
 
 
-def _is_partly_marked(kind: Kind, column: Column) -> bool:
-    """Return whether many numbers have a word, as "REFUND 9.99" has, and many none."""
-    if not isinstance(kind, Numeric) or not any(map(str.isalpha, kind.unit)):
-        return False
-    has_word = [any(map(str.isalpha, str(cell))) for cell in column.unique.values]
-    return min(sum(has_word), len(has_word) - sum(has_word)) >= MIN_VARIED_VALUES
+def _is_partly_marked(column: Column) -> bool:
+    """Return whether many numbers are bare, and many like "<9.5" or "REFUND 9.5"."""
+    cells = column.unique.values if column.array is None else []
+    n_marked = sum(isinstance(c, str) and bool(c.strip(_BARE_NUMBER)) for c in cells)
+    return min(n_marked, len(cells) - n_marked) >= MIN_VARIED_VALUES
 
 
 def _first_matching_kind(column: Column) -> Kind:

@@ -198,7 +198,11 @@ def are_codes(parsed: ParseResult) -> bool:
     if n_values <= column.unique.counts[is_number].sum() / 2:
         codes = [word for word in parsed.unparseable if any(map(str.isdigit, word))]
         n_lettered = sum(code.lstrip()[0].isalpha() for code in codes)
-        if n_lettered > max(1, n_typos) or len(codes) > max(1, n_values / 4):
+        # References such as "VOID-123" do not repeat, whereas a list's codes do.
+        repeat = sum(map(parsed.unparseable.__getitem__, codes)) >= 2 * len(codes)
+        if (repeat and n_lettered > max(1, n_typos)) or len(codes) > max(
+            1, n_values / 4
+        ):
             return True
     is_long = (np.abs(parsed.numbers) >= EXACT_INTEGERS).any()
     return bool(is_long) and floats_merge_ids(column)

@@ -69,8 +69,12 @@ class Table:
         raw: bool = False,
         categorical_features: ColumnSelection = None,
         column_kinds: ColumnKinds = None,
+        ordered: Collection[int] = (),
     ) -> "Table":
-        """Infer a schema from X, and read X by it. Raw columns must all be numbers."""
+        """Infer a schema from X, and read X by it. Raw columns must all be numbers.
+
+        In the `ordered` columns, how a number is spelt plays no part.
+        """
         X = as_frame_or_matrix(X)
         header = infer_header(X)
         is_categorical = categorical_mask(categorical_features, header)
@@ -90,7 +94,7 @@ class Table:
         by_position = tuple(sorted(declared.items()))
         if isinstance(X, Matrix):
             return replace(_fit_matrix(X, header, names), declared=by_position)._read(X)
-        table = _fit_frame(X, header, names)
+        table = _fit_frame(X, header, names, ordered)
         return replace(table, schema=replace(table.schema, declared=by_position))
 
     def __len__(self) -> int:
@@ -391,7 +395,10 @@ def _fit_matrix(X: Matrix, header: Header, declared: Mapping[int, str]) -> Schem
 
 
 def _fit_frame(
-    X: IntoDataFrame | Records, header: Header, declared: Mapping[int, str]
+    X: IntoDataFrame | Records,
+    header: Header,
+    declared: Mapping[int, str],
+    ordered: Collection[int],
 ) -> Table:
     """Infer each column's kind and read it in one pass, to factorize it only once."""
     kinds, texts = [], {}
@@ -408,7 +415,8 @@ def _fit_frame(
             had_strings[j] = any(isinstance(cell, str) for cell in cells)
         if isinstance(kind, Text):
             texts[j] = kind.texts(column)
-        for extra in extra_kinds(kind, column, values[:, j], j in declared):
+        with_spellings = j not in declared and j not in ordered
+        for extra in extra_kinds(kind, column, values[:, j], with_spellings):
             if isinstance(extra, Text):
                 texts[header.n_columns + len(extras)] = extra.texts(column)
             extras.append(ExtraColumn(j, extra))

@@ -14,6 +14,7 @@ from sklearn import metrics
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
+from skimbal._columns.base import held_out_rows
 from skimbal._threshold.costs import CostColumns
 from skimbal._threshold.evaluation import Outcomes, Proportion
 from skimbal._threshold.goal import Goal
@@ -146,6 +147,7 @@ class Evaluator:
             rows = replace(rows, costs=goal.row_costs(columns))
         return cls(goal, X, rows)
 
+    @held_out_rows()
     def evaluate(self, fits: list[Fit], test: np.ndarray) -> list[FoldResult]:
         """Evaluate each fit on the rows `test`."""
         X, rows = take(self.X, test), self.rows[test]

@@ -170,7 +170,7 @@ class ColumnSummary:
 
     def frequent_categories(self) -> np.ndarray:
         """Return the values to one-hot encode, if this is a category that varies."""
-        if self.kind != "category" or len(self.values) < 2:
+        if self.kind != "category" or len(self.values) + (self.n_missing > 0) < 2:
             return np.empty(0)
         largest = np.argsort(-self.counts, stable=True)[: self.max_one_hot]
         return self.values[np.sort(largest[self.counts[largest] >= MIN_CATEGORY_ROWS])]

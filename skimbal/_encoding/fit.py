@@ -125,7 +125,7 @@ def _plan(
     data, sample = (replace(each, time_folds=time_folds) for each in (data, sample))
     others = [j for j in columns if j not in (*rising, *texts)] if rising else []
     test = PatternTest.from_data(sample, others)
-    encode_as = dict(kinds)
+    encode_as = {j: "category" if k == "offset" else k for j, k in kinds.items()}
     for j in rising:
         has_trend = j in monotonic or test.finds_trend(sample.column(j))
         encode_as[j] = "date" if has_trend else "unused"

@@ -8,6 +8,7 @@ import numpy as np
 from skimbal._columns.base import Kind
 from skimbal._columns.cells import as_text
 from skimbal._columns.schema import Schema
+from skimbal._columns.words import Words
 from skimbal._encoding.base import Block, Extractor
 from skimbal._encoding.datetime import DateFeatures
 from skimbal._encoding.encoder import FeatureEncoder
@@ -66,9 +67,12 @@ def _block_names(block: Block, names: list[str], schema: Schema) -> Iterator[str
         for j, value in zip(block.columns, block.values, strict=True):
             kind = schema.kind(j) if j < schema.width else None
             yield f"{names[j]}={_spell(_level(kind, value))}"
+    elif isinstance(block, MissingIndicator):
+        for j in block.columns:
+            is_words = j < schema.width and isinstance(schema.kind(j), Words)
+            yield names[j] + ("_no_word" if is_words else "_missing")
     else:
-        suffix = "_missing" if isinstance(block, MissingIndicator) else ""
-        yield from (names[j] + suffix for j in block.feature_columns)
+        yield from (names[j] for j in block.feature_columns)
 
 
 def _level(kind: Kind | None, value: float) -> object:

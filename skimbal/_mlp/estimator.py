@@ -7,7 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
-from skimbal._columns.containers import FrameOrMatrix, as_frame_or_matrix, copy_cells
+from skimbal._columns.containers import (
+    FrameOrMatrix,
+    as_frame_or_matrix,
+    copy_cells,
+    infer_header,
+)
 from skimbal._columns.declarations import ColumnKinds, ColumnSelection
 from skimbal._columns.schema import Table
 from skimbal._encoding.training_data import TrainingData
@@ -18,7 +23,13 @@ from skimbal._mlp.explain import weight_norms
 from skimbal._mlp.fit import FitResult, fit
 from skimbal._mlp.fitted import FittedMLP
 from skimbal._mlp.history import n_epochs
-from skimbal._mlp.monotonic import Constraints, check_direction, with_constraints
+from skimbal._mlp.model import Model
+from skimbal._mlp.monotonic import (
+    Constraints,
+    check_direction,
+    constrained_columns,
+    with_constraints,
+)
 from skimbal._mlp.out_of_fold import holds_out_enough, score_out_of_fold
 from skimbal._mlp.stream import StreamTrainer
 from skimbal._utils.arrays import Seed, draw_seed, take
@@ -237,10 +248,11 @@ class BaseMLP(LogOddsClassifier[FittedMLP]):
             ``model(X)``, since Keras's ``predict`` rounds X to float32.
         """
         model = self._fitted.model
-        if not model.schema.takes_matrix:
+        if columns := _beyond_numbers(model):
             raise ValueError(
-                "A Keras model takes numbers, but this one was fitted on text or "
-                "category columns. Encode them first, as with OneHotEncoder."
+                f"A Keras model takes numbers, but the columns {columns} have text or "
+                "category values, or several offsets from UTC. Encode them first, as "
+                "with TableEncoder or OneHotEncoder."
             )
         start_tensorflow()
         from skimbal._mlp.to_keras import to_keras  # imports TensorFlow
@@ -310,11 +322,23 @@ class BaseMLP(LogOddsClassifier[FittedMLP]):
             raw=config.raw,
             categorical_features=self.categorical_features,
             column_kinds=self.column_kinds,
+            ordered=constrained_columns(self.monotonic_cst, infer_header(X)),
         )
 
     def _read(self, X: Any) -> Table:
         """Check X against the training columns, and read it as they were read."""
         return self._fitted.model.schema.transform(X, self)
+
+
+def _beyond_numbers(model: Model) -> list[str | int]:
+    """Name the columns of which a model uses more than a matrix can hold."""
+    schema, names = model.schema, []
+    for j in range(schema.width if schema.kinds else 0):
+        kind = schema.kind(j)
+        is_lost = j >= schema.header.n_columns or kind.name == "text"
+        if not kind.takes_floats or (is_lost and model.encoder.reads(j)):
+            names.append(schema.name(j))
+    return list(dict.fromkeys(names))
 
 
 def _read_validation_data(

@@ -10,6 +10,7 @@ weights after every step, so scoring and the exports need no code for the constr
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import pairwise
+from numbers import Real
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -25,6 +26,7 @@ from skimbal._mlp.model import Ensemble
 from skimbal._utils.labels import Labels, default_positive
 from skimbal._utils.metrics import effective_sample_size
 from skimbal._utils.namespace import NUMPY, Array, Namespace
+from skimbal._utils.validation import Header
 
 Constraints: TypeAlias = Mapping[str, int] | ArrayLike | None
 
@@ -49,7 +51,7 @@ def check_constraints(
     if option is None:
         return None
     names = list(schema.column_kinds())
-    entries = _by_position(option, schema)
+    entries = _by_position(option, schema.header)
     constrained = []
     for j, (name, entry) in enumerate(zip(names, entries, strict=True)):
         if not isinstance(entry, int | float | np.number) or entry not in (-1, 0, 1):
@@ -72,17 +74,23 @@ def check_constraints(
     return np.array(entries, np.int8) if constrained else None
 
 
-def _by_position(option: object, schema: Schema) -> list[object]:
-    n_columns = schema.header.n_columns
+def constrained_columns(option: Constraints, header: Header) -> list[int]:
+    """Return the positions that have a sign, which `check_constraints` checks later."""
+    entries = [] if option is None else _by_position(option, header)
+    return [j for j, sign in enumerate(entries) if isinstance(sign, Real) and sign]
+
+
+def _by_position(option: object, header: Header) -> list[object]:
+    n_columns = header.n_columns
     # A pandas Series that is indexed by name counts as a dict.
     by_name = dict(option.items()) if hasattr(option, "items") else {}
     if isinstance(option, Mapping) or any(isinstance(key, str) for key in by_name):
-        if schema.header.names is None and by_name:
+        if header.names is None and by_name:
             raise ValueError(
                 "monotonic_cst is a dict, but X has no column names. Pass an array "
                 "with an entry for each column, or a data frame."
             )
-        names = schema.column_kinds()
+        names = range(n_columns) if header.names is None else header.names.tolist()
         if unknown := [key for key in by_name if key not in names]:
             raise ValueError(f"monotonic_cst names {unknown}, which X lacks.")
         return [by_name.get(name, 0) for name in names]

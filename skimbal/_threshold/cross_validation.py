@@ -20,6 +20,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
+from skimbal._columns.base import held_out_rows
 from skimbal._threshold.cache import MemoryOption, fit_cached
 from skimbal._threshold.goal import (
     Goal,
@@ -190,11 +191,10 @@ class Trainer:
         """Train on one side of a single split, and score the other."""
         (split,) = folds.splits
         model, X = self.fit(split.train), self._take(split.test, split.train)
+        with held_out_rows():
+            scored = self.response.score_rows(model, X, self.labels[split.test])
         held_out = replace(
-            self.response.score_rows(model, X, self.labels[split.test]),
-            rows=split.test,
-            groups=folds.groups[split.test],
-            leaks=folds.leaks,
+            scored, rows=split.test, groups=folds.groups[split.test], leaks=folds.leaks
         )
         return ScoredModel(model, held_out, split.train)
 
@@ -235,7 +235,14 @@ class Trainer:
         return ScoredModel(model, held_out)
 
     def _score_fold(self, split: Split, reference: np.ndarray) -> _FoldScores:
-        model, response = self.fit(split.train), self.response
+        model = self.fit(split.train)
+        with held_out_rows():
+            return self._score(model, split, reference)
+
+    def _score(
+        self, model: BaseEstimator, split: Split, reference: np.ndarray
+    ) -> _FoldScores:
+        response = self.response
         X_test = self._take(split.test, split.train)
         X_seen = self._take(reference, split.train)
         fold = _FoldScores(

@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 from sklearn.pipeline import make_pipeline
 
-from skimbal import TableEncoder
+from skimbal import FocalMLPClassifier, TableEncoder, ThresholdTuner, compare
 
 N = 6000
 SURROUNDINGS = {
@@ -45,7 +45,7 @@ def test_a_rare_value_is_found_whatever_surrounds_it(name, seed):
     assert precision(X, y) > 0.95
 
 
-@pytest.mark.parametrize("form", ["REFUND {}", "{} (disputed)", "{} rev", "ERR{}x"])
+@pytest.mark.parametrize("form", ["REFUND {}", "{} (disputed)", "{} rev", "{}*", "<{}"])
 def test_a_word_beside_some_of_the_numbers_is_found(form):
     rng = np.random.default_rng(0)
     y, amounts = rng.random(N) < 0.03, rng.lognormal(4, 1, N).round(2)
@@ -67,6 +67,55 @@ def test_an_id_is_encoded_however_much_it_looks_like_a_time(form):
         X = X.assign(card=[f"c{i}" for i in card], expiry=pd.Timestamp("2028") + days)
     best = average_precision_score(y[N // 2 :], risk[N // 2 :])
     assert precision(X, y) > best - 0.1
+
+
+def test_references_among_amounts_leave_them_numbers():
+    rng = np.random.default_rng(0)
+    amounts = rng.lognormal(4, 1, N).astype(int)
+    voids = [f"VOID-{i}" for i in rng.integers(1000, size=N)]
+    X = pd.DataFrame({"a": np.where(rng.random(N) < 0.02, voids, amounts.astype(str))})
+    assert TableEncoder().fit(X, amounts > 250).column_kinds_ == {"a": "number"}
+
+
+def test_a_rare_offset_from_utc_is_found():
+    rng = np.random.default_rng(0)
+    y, times = rng.random(N) < 0.03, pd.date_range("2024", periods=N, freq="7min")
+    cells = times.astype(str) + np.where(y, "+03:00", "Z")
+    assert precision(pd.DataFrame({"at": cells}), y) > 0.95
+
+
+def test_a_new_word_is_not_taken_for_the_only_one_of_training():
+    y = np.arange(500) % 20 == 0
+    X = pd.DataFrame({"c": np.where(y, "STOLEN", np.arange(500).astype(str))})
+    encoder = TableEncoder().set_output(transform="pandas").fit(X, y)
+    features = encoder.transform([{"c": c} for c in ("STOLEN", "APPROVED", None, 5)])
+    assert features["c=STOLEN"].tolist() == [1, 0, 0, 0]
+    assert features["c_no_word"].tolist() == [0, 0, 1, 1]
+
+
+@pytest.mark.parametrize("cv", [3, 0.5])
+@pytest.mark.parametrize("row", range(3))
+def test_folds_accept_a_word_that_only_one_row_has(cv, row):
+    numbers = np.random.default_rng(0).normal(size=600)
+    X, y = pd.DataFrame({"c": numbers}, dtype=object), numbers > 1
+    X.iloc[row] = "STOLEN"
+    model = make_pipeline(TableEncoder(), LogisticRegression())
+    tuner = ThresholdTuner(model, cv=cv).fit(X, y)
+    assert np.mean(tuner.predict(X[3:]) == y[3:]) > 0.95
+    assert compare(X, y, {"model": model}, cv=2).scores["model"]["roc_auc"].min() > 0.95
+    with pytest.raises(ValueError, match="now holds 'STOLEN'"):
+        model.fit(X[3:], y[3:]).predict(X)
+
+
+def test_no_spelling_escapes_a_monotonic_constraint():
+    rng = np.random.default_rng(0)
+    numbers = rng.uniform(1, 9, 2000).round(1)
+    cells, y = numbers.astype(str).astype(object), rng.random(2000) < numbers / 40
+    cells[:80], y[:80] = "2.50", True
+    model = FocalMLPClassifier(monotonic_cst={"c": 1}, n_estimators=1, random_state=0)
+    model.fit(pd.DataFrame({"c": cells}), y)
+    scores = model.decision_function([{"c": c} for c in ("2.4", "2.5", "2.50", "2.6")])
+    assert scores[0] <= scores[1] == scores[2] <= scores[3]
 
 
 def test_an_id_serves_every_class():

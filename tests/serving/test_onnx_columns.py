@@ -72,10 +72,12 @@ def test_words_among_numbers_have_a_second_input(make):
     assert len(np.unique(actual)) > 10  # so the words are told apart
 
 
-def test_skl2onnx_refuses_words_among_numbers_by_name():
+def test_other_exports_refuse_words_among_numbers_by_name():
     model = MODELS["network"]().fit(*codes_and_words())
     with pytest.raises(ValueError, match="Column 'code' needs a second input"):
         convert_sklearn(model, initial_types=[("code", DoubleTensorType([None, 1]))])
+    with pytest.raises(ValueError, match=r"columns \['code'\] have text"):
+        model.to_keras()
 
 
 def test_one_stray_word_needs_no_input():
