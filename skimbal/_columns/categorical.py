@@ -11,6 +11,7 @@ column of a million ids costs nothing to store, and a matrix can stand for it.
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -45,6 +46,10 @@ MIN_VARIANT_SHARE = 0.2
 # A value is frequent if it has this many rows, and is among so many of the commonest.
 MIN_FREQUENT_ROWS = 5
 MAX_FREQUENT_VALUES = 255
+# `partial_fit` lists no more categories than this.
+MAX_CATEGORIES = 2**20
+# A column holds references if this long a list has under this share of new values.
+MIN_REFERENCES, MIN_KNOWN_SHARE = 2**15, 0.02
 
 _DECIMAL = re.compile(r"(-?)0*(\d+?)(?:\.(\d*?)0*)?")
 # A column of "yes" and "no" in training may later come as booleans.
@@ -98,9 +103,18 @@ class Categorical(Kind):
         return self._gap_code if is_gap else None
 
     def partial_fit(self, column: Column) -> Self:
-        """Append the new categories, so that the known ones keep their codes."""
-        counts = _count_strings(column).items()
-        new = _select_categories({s: n for s, n in counts if self._code(s) == UNKNOWN})
+        """Append the new categories, so that the known ones keep their codes.
+
+        Of references, only those that repeat are worth a place. The commonest values
+        take the last places of a list that is nearly full.
+        """
+        counts = _count_strings(column)
+        unknown = {s: n for s, n in counts.items() if self._code(s) == UNKNOWN}
+        are_few_known = len(counts) - len(unknown) < MIN_KNOWN_SHARE * len(counts)
+        if are_few_known and len(self.categories) >= MIN_REFERENCES:
+            unknown = {s: n for s, n in unknown.items() if n > 1}
+        room = max(MAX_CATEGORIES - len(self.categories), 0)
+        new = _select_categories(dict(Counter(unknown).most_common(room)))
         if not new:
             return self
         exact = _number_from(len(self.categories), new)

@@ -5,6 +5,7 @@ is not of numbers are JSON, with a tag on those of a type that JSON lacks.
 """
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
@@ -15,11 +16,11 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from scipy import sparse
 
-from skimbal._columns.cells import is_missing, to_scalar
+from skimbal._columns.cells import is_missing, is_missing_marker, to_scalar
 from skimbal._columns.containers import Column, FrameOrMatrix, iter_columns
 from skimbal._columns.inference import constant_columns
 from skimbal._persistence.codec import saved_as
-from skimbal._utils.arrays import Matrix, to_dense
+from skimbal._utils.arrays import Matrix, dense_columns, take, to_dense
 from skimbal._utils.labels import Labels
 from skimbal._utils.validation import Header
 
@@ -102,6 +103,10 @@ class Buffer:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def __getitem__(self, rows: slice) -> Self:
+        X = take(self.to_data(), rows)
+        return self.from_data(X, self.labels[rows], self.header)
+
     def append(self, X: FrameOrMatrix, labels: Labels) -> Self:
         """Return the buffer with these rows too, even if that overfills it."""
         chunk = self.from_data(X, labels, self.header)
@@ -138,6 +143,16 @@ class Buffer:
         if isinstance(self.cells, tuple):
             return columns[np.array([self.cells[j].is_constant for j in columns], bool)]
         return columns[constant_columns(self.cells[:, columns])]
+
+    def value_counts(self, column: int) -> np.ndarray:
+        """Count the rows of each value in a column, leaving out its gaps."""
+        if isinstance(self.cells, tuple):
+            cells = self.cells[column].to_array()
+        else:
+            cells = dense_columns(self.cells, [column])[:, 0]
+        counts = Counter(str(cell) for cell in cells.tolist() if not is_missing(cell))
+        present = [n for text, n in counts.items() if not is_missing_marker(text)]
+        return np.array(present, np.intp)
 
     @property
     def fill(self) -> float:

@@ -31,11 +31,22 @@ class Ambiguity:
 class Stream:
     """What `partial_fit` needs in order to change the features that it chose."""
 
-    buffer: Buffer | None  # the rows so far, until they fill it
-    n_fitted: int  # how many of those the features were chosen from
+    # The rows so far, until they fill it. Later, recent cells of columns that wait.
+    buffer: Buffer | None
+    n_fitted: int  # how many of its rows the features were chosen from
     is_stale: bool  # whether a chunk since then had cells that the features ignore
-    constant: np.ndarray  # the columns that had one value then, or none
+    constant: np.ndarray  # the columns that had one value or one word then, or none
     ambiguities: tuple[Ambiguity, ...]
+
+    @property
+    def first_rows(self) -> Buffer | None:
+        """The stream's rows so far, while the features may be chosen again."""
+        return self.buffer if self.n_fitted else None
+
+    @property
+    def late_rows(self) -> Buffer | None:
+        """The rows that are kept after that, for the columns which lack features."""
+        return None if self.n_fitted else self.buffer
 
 
 @saved_as("FittedMLP")

@@ -10,13 +10,17 @@ from typing import cast
 import numpy as np
 
 from skimbal._columns.base import Unused
+from skimbal._columns.categorical import MAX_CATEGORIES
 from skimbal._columns.containers import FrameOrMatrix, iter_columns
+from skimbal._columns.datetime import Datetime
+from skimbal._columns.numeric import Numeric
 from skimbal._columns.schema import ExtraColumn, Schema, Table
 from skimbal._columns.words import Words
 from skimbal._encoding.base import MIN_CATEGORY_ROWS, Block
 from skimbal._encoding.encoder import FeatureEncoder
 from skimbal._encoding.fit import MAX_ONE_HOT, fit_encoder
 from skimbal._encoding.one_hot import OneHot
+from skimbal._encoding.target import TargetEncoder, TargetStatistics
 from skimbal._encoding.training_data import TrainingData
 from skimbal._mlp.initialization import initial_optimizer
 from skimbal._mlp.monotonic import check_constraints, feature_signs
@@ -29,13 +33,16 @@ from skimbal._utils.labels import Labels
 INITIAL_SCALE = 4.0
 
 
-def add_categories(state: TrainingState, table: Table) -> TrainingState:
+def add_categories(
+    state: TrainingState, table: Table, only_words: bool = False
+) -> TrainingState:
     """One-hot encode a chunk's frequent new categories that have no target encoding."""
     encoder = cast(FeatureEncoder, state.model.encoder)
     one_hots = [block for block in encoder.blocks if isinstance(block, OneHot)]
     columns, values = [], []
     for j in without_target_encoding(table.schema, encoder):
-        if table.schema.kind(j).name != "category":
+        kind = table.schema.kind(j)
+        if kind.name != "category" or (only_words and not isinstance(kind, Words)):
             continue
         known = [v for block in one_hots for v in block.values[block.columns == j]]
         codes, counts = np.unique(dense_columns(table.values, [j]), return_counts=True)
@@ -77,6 +84,33 @@ def add_words(state: TrainingState, table: Table, X: FrameOrMatrix) -> TrainingS
     return replace(state, model=replace(state.model, schema=schema, encoder=encoder))
 
 
+def drop_rare_keys(state: TrainingState, earlier: TrainingState) -> TrainingState:
+    """Bound the target encodings, since numeric ids and pairs may never run out."""
+    encoder, before = state.model.encoder, earlier.model.encoder
+    if not isinstance(encoder, FeatureEncoder):
+        return state
+    extractors = tuple(
+        TargetEncoder(tuple(map(_heaviest, new.statistics, old.statistics)))
+        if isinstance(new, TargetEncoder) and isinstance(old, TargetEncoder)
+        else new
+        for new, old in zip(
+            encoder.extractors, cast(FeatureEncoder, before).extractors, strict=True
+        )
+    )
+    encoder = replace(encoder, extractors=extractors)
+    return replace(state, model=replace(state.model, encoder=encoder))
+
+
+def _heaviest(new: TargetStatistics, old: TargetStatistics) -> TargetStatistics:
+    """Keep the keys with the most weight. A table that `fit` made larger stays so."""
+    size = max(MAX_CATEGORIES, len(old.keys))
+    if len(new.keys) <= size:
+        return new
+    weights = new.sums[:, :: new.width].sum(axis=1)
+    kept = np.sort(np.argsort(-weights, kind="stable")[:size])
+    return replace(new, keys=new.keys[kept], sums=new.sums[kept])
+
+
 def without_target_encoding(schema: Schema, encoder: FeatureEncoder) -> list[int]:
     """Return the columns in which a new category would have no feature."""
     if schema.kinds is None:
@@ -92,9 +126,17 @@ def add_columns(
     labels: Labels,
     columns: np.ndarray,
 ) -> TrainingState:
-    """Read some unused `columns` as `inferred` does, with features fitted to X."""
+    """Read some `columns` as `inferred` does, with features fitted to X.
+
+    One that is in use as a category gives way only to numbers or dates.
+    """
     old, signs = state.model.schema, state.monotonic_cst
-    added = [j for j in columns.tolist() if inferred.kind(j) != Unused()]
+    added = [
+        j
+        for j in columns.tolist()
+        if isinstance(inferred.kind(j), Numeric | Datetime)
+        or (old.kind(j) == Unused() and inferred.kind(j) != Unused())
+    ]
     if not added:
         return state
     schema = _merge_schemas(old, inferred, added)
@@ -146,6 +188,9 @@ def _merge_schemas(old: Schema, new: Schema, added: list[int]) -> Schema:
     """Take the columns `added`, with their extra ones, from `new`."""
     n_columns = old.header.n_columns
     kinds = [(new if j in added else old).kind(j) for j in range(n_columns)]
+    for j in added:  # its earlier words must stay readable
+        if old.kind(j) != Unused() and isinstance(kind := kinds[j], Numeric | Datetime):
+            kinds[j] = replace(kind, had_unparseable=True)
     had_strings = old.had_strings
     if had_strings is not None and new.had_strings is not None:
         had_strings = had_strings | new.had_strings

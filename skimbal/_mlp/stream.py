@@ -4,7 +4,8 @@ The first rows are kept in a buffer. Each time they have grown by some factor, t
 columns and their features are inferred again, and new networks make one pass over all
 of them. So the work stays proportional to the rows. Between those refits, a chunk only
 trains the model further. Once the buffer is full it is dropped, and a column or a
-category that comes after that is added to the model as it stands.
+category that comes after that is added to the model as it stands. Such a column's own
+cells are kept until there are enough of them to show what it is.
 """
 
 from collections.abc import Callable
@@ -14,6 +15,8 @@ from typing import cast
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from skimbal._columns.base import MIN_VARIED_VALUES
+from skimbal._columns.categorical import Categorical
 from skimbal._columns.containers import FrameOrMatrix, infer_header, iter_columns
 from skimbal._columns.errors import AmbiguousColumnError
 from skimbal._columns.schema import Schema, Table
@@ -24,14 +27,22 @@ from skimbal._mlp.config import Config
 from skimbal._mlp.fit import check_same_networks, fit_first_chunk, fit_next_chunk
 from skimbal._mlp.fitted import Ambiguity, FittedMLP, Stream
 from skimbal._mlp.history import append_epoch
+from skimbal._mlp.initialization import initial_optimizer
 from skimbal._mlp.late_features import (
     add_categories,
     add_columns,
     add_words,
+    drop_rare_keys,
     without_target_encoding,
 )
 from skimbal._mlp.model import Model
-from skimbal._mlp.monotonic import Constraints, check_direction, with_constraints
+from skimbal._mlp.monotonic import (
+    Constraints,
+    check_constraints,
+    check_direction,
+    with_constraints,
+)
+from skimbal._mlp.sampling import MIN_STEPS
 from skimbal._utils.arrays import Matrix, take
 from skimbal._utils.labels import Labels
 from skimbal._utils.validation import Header
@@ -40,6 +51,9 @@ from skimbal._utils.validation import Header
 GROWTH, STALE_GROWTH = 1.5, 1.1
 # Rows of a single class leave room in the buffer for those of the others.
 MAX_ONE_CLASS_FILL = 0.5
+# A late column waits for this many cells besides those of its commonest value, or
+# until the rows that are kept for it would fill this share of a buffer.
+MIN_LATE_CELLS, MAX_LATE_FILL = 200, 0.25
 
 
 @dataclass(frozen=True)
@@ -47,7 +61,8 @@ class Inference:
     """Rows as their own schema reads them, with any ambiguous columns unused."""
 
     table: Table
-    ambiguities: tuple[Ambiguity, ...]
+    ambiguities: tuple[Ambiguity, ...] = ()
+    placeholders: tuple[int, ...] = ()  # columns with one word, where numbers are due
 
 
 @dataclass(frozen=True)
@@ -76,21 +91,17 @@ class StreamTrainer:
         if n_rows < len(labels):
             X, labels = take(X, slice(n_rows)), labels[:n_rows]
         buffer = Buffer.from_data(X, labels, header)
-        return _with_stream(fitted, buffer, inference.ambiguities)
+        return _with_stream(fitted, buffer, inference)
 
     def resume(self, X: FrameOrMatrix, labels: Labels, fitted: FittedMLP) -> FittedMLP:
         """Take in a later chunk, or one that follows `fit`."""
         stream = fitted.stream
-        if stream is None or stream.buffer is None:
+        if stream is None or stream.first_rows is None:
             table = fitted.schema.partial_fit_transform(X, self.estimator)
-            if stream is None:
-                return self._train_further(table, labels, fitted)
-            state = add_words(fitted.state, table, X)
-            if state is not fitted.state:
-                table = state.model.schema.partial_fit_transform(X)
-            fitted = replace(fitted, state=add_categories(state, table))
+            if not fitted.schema.raw:
+                table, fitted = self._add_levels(X, table, fitted)
             fitted = self._train_further(table, labels, fitted)
-            return self._add_late_columns(X, labels, fitted)
+            return self._add_late_columns(X, labels, fitted) if stream else fitted
 
         try:  # strictly, so that the buffer takes no cell that a refit would refuse
             schema = fitted.schema.partial_fit(X, self.estimator)
@@ -100,9 +111,9 @@ class StreamTrainer:
             fitted.schema.without(range(fitted.schema.width)).transform(
                 X, self.estimator
             )
-            return self._refit(stream.buffer.append(X, labels), fitted)
+            return self._refit(stream.first_rows.append(X, labels), fitted)
 
-        buffer = stream.buffer.append(X, labels)
+        buffer = stream.first_rows.append(X, labels)
         if _has_one_class(buffer.labels) and buffer.fill > MAX_ONE_CLASS_FILL:
             return self._train_further(table, labels, fitted)
         is_stale = (
@@ -121,22 +132,57 @@ class StreamTrainer:
         return self._train_further(table, labels, replace(fitted, stream=stream))
 
     def _infer(self, X: FrameOrMatrix, labels: Labels, header: Header) -> Inference:
-        """Infer a schema from X, setting each ambiguous column aside in turn."""
+        """Infer a schema from X, setting aside in turn each column that must wait."""
         try:
-            table = self.infer_table(X)
-        except AmbiguousColumnError as error:
-            if isinstance(X, Matrix):
+            table = self._read(X)
+        except ValueError as error:
+            if isinstance(X, Matrix) or self.config.raw:
                 raise
-            names = [column.name for column in iter_columns(X, header)]
-            ambiguity = Ambiguity(names.index(error.column), str(error))
-            others = np.delete(np.arange(header.n_columns), ambiguity.column)
-            X = Buffer.from_data(X, labels, header, only=others).to_data()
-            rest = self._infer(X, labels, header)
-            schema = rest.table.schema.without([ambiguity.column])
-            table = replace(rest.table, schema=schema)
-            return Inference(table, (ambiguity, *rest.ambiguities))
-        schema = replace(table.schema, header=header)
-        return Inference(replace(table, schema=schema), ())
+            if isinstance(error, AmbiguousColumnError):
+                names = [column.name for column in iter_columns(X, header)]
+                ambiguity = Ambiguity(names.index(error.column), str(error))
+                return self._infer_without(ambiguity, X, labels, header)
+            rows = Buffer.from_data(X, labels, header)
+            if (early := self._find_early_column(rows)) is None:
+                raise
+            rest = self._infer_without(early, X, labels, header)
+            if len(rows.value_counts(early.column)) > 1:
+                return rest
+            # One word is as good as an empty column, which does not stop prediction.
+            placeholders = early.column, *rest.placeholders
+            return Inference(rest.table, rest.ambiguities[1:], placeholders)
+        return Inference(replace(table, schema=replace(table.schema, header=header)))
+
+    def _infer_without(
+        self, ambiguity: Ambiguity, X: FrameOrMatrix, labels: Labels, header: Header
+    ) -> Inference:
+        others = np.delete(np.arange(header.n_columns), ambiguity.column)
+        X = Buffer.from_data(X, labels, header, only=others).to_data()
+        rest = self._infer(X, labels, header)
+        schema = rest.table.schema.without([ambiguity.column])
+        table = replace(rest.table, schema=schema)
+        return Inference(table, (ambiguity, *rest.ambiguities), rest.placeholders)
+
+    def _read(self, X: FrameOrMatrix) -> Table:
+        """Infer a table, and refuse it if a constrained column has no order."""
+        table = self.infer_table(X)
+        check_constraints(self.constraints, table.schema, n_classes=2)
+        return table
+
+    def _find_early_column(self, rows: Buffer) -> Ambiguity | None:
+        """Find a column that must be of numbers or dates, but has too few to tell."""
+        schema = self.infer_table(rows.to_data(only=np.empty(0))).schema
+        signs = check_constraints(self.constraints, schema, n_classes=2)
+        columns = {j for j, name in schema.declared if name in ("number", "date")}
+        columns.update(() if signs is None else np.flatnonzero(signs).tolist())
+        columns -= {j for j, name in schema.declared if name in ("category", "text")}
+        for j in sorted(columns):
+            if len(rows.value_counts(j)) <= MIN_VARIED_VALUES:
+                try:
+                    self._read(rows.to_data(only=np.array([j])))
+                except ValueError as error:
+                    return Ambiguity(j, str(error))
+        return None
 
     def _settles(self, buffer: Buffer, ambiguities: tuple[Ambiguity, ...]) -> bool:
         """Return whether these rows show how to read an ambiguous column."""
@@ -154,37 +200,62 @@ class StreamTrainer:
         metrics = {name: curve[-1] for name, curve in result.state.history.items()}
         history = append_epoch(earlier.state.history, metrics)
         result = replace(result, state=replace(result.state, history=history))
-        return _with_stream(
-            FittedMLP.from_result(result), buffer, inference.ambiguities
-        )
+        return _with_stream(FittedMLP.from_result(result), buffer, inference)
 
     def _train_further(
         self, table: Table, labels: Labels, earlier: FittedMLP
     ) -> FittedMLP:
         data = TrainingData.from_table(table, labels)
         result = fit_next_chunk(self._config(data, earlier), data, earlier.state)
-        return FittedMLP.from_result(result, earlier.importances, earlier.stream)
+        fitted = FittedMLP.from_result(result, earlier.importances, earlier.stream)
+        return replace(fitted, state=drop_rare_keys(fitted.state, earlier.state))
+
+    def _add_levels(
+        self, X: FrameOrMatrix, table: Table, fitted: FittedMLP
+    ) -> tuple[Table, FittedMLP]:
+        """Give features to a chunk's new words and, in a stream, to its categories."""
+        state = add_words(fitted.state, table, X)
+        if state is not fitted.state:
+            table = state.model.schema.partial_fit_transform(X)
+        if state.optimizer is None:  # `fit` keeps none, but took about this many steps
+            n_steps = max(state.n_rows / self.config.batch_size, MIN_STEPS)
+            state = replace(state, optimizer=initial_optimizer(state, n_steps=n_steps))
+        state = add_categories(state, table, only_words=fitted.stream is None)
+        return table, replace(fitted, state=state)
 
     def _add_late_columns(
         self, X: FrameOrMatrix, labels: Labels, fitted: FittedMLP
     ) -> FittedMLP:
-        """Give features to the columns that this chunk first makes readable."""
+        """Give features to the waiting columns that have now shown what they are."""
         stream = cast(Stream, fitted.stream)
-        waiting = np.union1d(stream.constant, _positions(stream.ambiguities))
+        ambiguous = _positions(stream.ambiguities)
+        waiting = np.union1d(stream.constant, ambiguous)
         if not len(waiting):
             return fitted
-        chunk = Buffer.from_data(X, labels, fitted.schema.header, only=waiting)
-        if len(chunk.constant_among(waiting)) == len(waiting):
-            return fitted
+        rows = Buffer.from_data(X, labels, fitted.schema.header, only=waiting)
+        if stream.late_rows is not None:
+            rows = stream.late_rows.append(rows.to_data(), labels)
+        idle = np.union1d(rows.constant_among(waiting), _one_word(fitted.schema))
+        varied = np.setdiff1d(waiting, idle)
+        ready = np.union1d(_with_evidence(rows, varied), ambiguous)
 
-        X = chunk.to_data()
-        inference = self._infer(X, labels, chunk.header)
-        state = add_columns(fitted.state, inference.table.schema, X, labels, waiting)
+        state = fitted.state
+        if len(ready):
+            X = rows.to_data(only=ready)
+            schema = self._infer(X, rows.labels, rows.header).table.schema
+            state = add_columns(state, schema, X, rows.labels, ready)
         unused = _unused(state.model.schema)
-        stream = replace(
-            stream,
-            constant=np.intersect1d(stream.constant, unused),
-            ambiguities=tuple(a for a in stream.ambiguities if a.column in unused),
+        ambiguities = tuple(a for a in stream.ambiguities if a.column in unused)
+        are_needed = bool(ambiguities) or len(np.setdiff1d(varied, ready)) > 0
+        settled = np.setdiff1d(ready, np.union1d(unused, _one_word(state.model.schema)))
+        while are_needed and rows.fill >= MAX_LATE_FILL and len(rows) > 1:
+            rows = rows[len(rows) // 2 :]
+        stream = Stream(
+            rows if are_needed else None,
+            n_fitted=0,
+            is_stale=False,
+            constant=np.setdiff1d(stream.constant, settled),
+            ambiguities=ambiguities,
         )
         return FittedMLP(state, fitted.importances, stream)
 
@@ -194,22 +265,35 @@ class StreamTrainer:
         return config
 
 
-def _with_stream(
-    fitted: FittedMLP, buffer: Buffer, ambiguities: tuple[Ambiguity, ...]
-) -> FittedMLP:
+def _with_stream(fitted: FittedMLP, buffer: Buffer, inference: Inference) -> FittedMLP:
     """Note the rows that the features were just chosen from, and keep them if few."""
     model = fitted.state.model
     # A column that stays sparse has its feature even while it is empty.
     sparse = cast(FeatureEncoder, model.encoder).sparse
     unused = np.setdiff1d(_unused(model.schema), sparse.columns)
+    placeholders = np.array(inference.placeholders, np.intp)
+    constant = np.union1d(buffer.constant_among(unused), placeholders)
+    if buffer.fill >= 1:  # until then, a second category makes the features stale
+        constant = np.union1d(constant, _one_word(model.schema))
     stream = Stream(
         buffer if buffer.fill < 1 else None,
         n_fitted=len(buffer),
         is_stale=False,
-        constant=buffer.constant_among(unused),
-        ambiguities=ambiguities,
+        constant=constant,
+        ambiguities=inference.ambiguities,
     )
     return replace(fitted, stream=stream)
+
+
+def _with_evidence(rows: Buffer, columns: np.ndarray) -> np.ndarray:
+    """Return those of some columns that have enough cells, or have waited long."""
+    counts = map(rows.value_counts, columns)
+    n_cells = np.array([each.sum() - each.max(initial=0) for each in counts])
+    is_ready = n_cells >= MIN_LATE_CELLS
+    if rows.fill >= MAX_LATE_FILL:
+        older = rows[: len(rows) // 2 + 1]
+        is_ready |= ~np.isin(columns, older.constant_among(columns))
+    return columns[is_ready]
 
 
 def _has_ignored_levels(schema: Schema, model: Model) -> bool:
@@ -224,6 +308,15 @@ def _has_one_class(labels: Labels) -> bool:
 
 def _positions(ambiguities: tuple[Ambiguity, ...]) -> np.ndarray:
     return np.array([each.column for each in ambiguities], np.intp)
+
+
+def _one_word(schema: Schema) -> np.ndarray:
+    """Return the columns of one category and gaps, which may yet get numbers."""
+    kinds = enumerate(schema.kinds or ())
+    found = [
+        j for j, k in kinds if isinstance(k, Categorical) and len(k.categories) == 1
+    ]
+    return np.array(found, np.intp)
 
 
 def _unused(schema: Schema) -> np.ndarray:

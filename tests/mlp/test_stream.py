@@ -15,7 +15,8 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from sklearn.utils import gen_batches
 
 from skimbal import FocalMLPClassifier
-from skimbal._mlp import buffer
+from skimbal._columns import categorical
+from skimbal._mlp import buffer, late_features
 
 
 def stream(X, y, size, model=None, weights=None, **options):
@@ -226,3 +227,111 @@ def test_a_light_chunk_counts_little_in_the_target_encoding():
     (encoder,) = model._fitted.model.encoder.extractors
     sums = encoder.statistics[0].sums
     assert sums[:, ::2].sum() == pytest.approx(4000, rel=0.01)
+
+
+def test_references_stop_being_listed_but_ids_do_not(monkeypatch):
+    monkeypatch.setattr(buffer, "MAX_ROWS", 400)
+    monkeypatch.setattr(categorical, "MIN_REFERENCES", 200)
+    X, y = shops(2400)
+    X["ref"] = [f"{'ab'[i % 2]}{max(i, 2)}{'xyz'[i % 3]}" for i in range(2400)]
+    model = stream(X, y, 400, column_kinds={"ref": "category", "shop": "category"})
+    shop, _, ref = model._fitted.schema.kinds
+    assert len(ref.categories) == 400
+    assert len(shop.categories) == X["shop"].nunique()
+
+
+def test_categories_and_target_encodings_are_bounded(monkeypatch):
+    monkeypatch.setattr(buffer, "MAX_ROWS", 2000)
+    for module in categorical, late_features:
+        monkeypatch.setattr(module, "MAX_CATEGORIES", 450)
+    X, y = shops(4000)
+    ids = X["shop"].str[1:].astype(int).mask(X.index >= 3000, X.index)
+    X = pd.DataFrame({"number": ids, "name": [f"{'ab'[i % 2]}{i}" for i in ids]})
+    kinds = dict.fromkeys(X, "category")
+    model = stream(
+        X[2000:], y[2000:], 500, stream(X[:2000], y[:2000], 2000, column_kinds=kinds)
+    )
+    assert len(model._fitted.schema.kind(1).categories) == 450
+    (encoder,) = model._fitted.model.encoder.extractors
+    assert {len(each.keys) for each in encoder.statistics} == {450}
+    common = ids.value_counts().index[:300]
+    assert np.isin(common, encoder.statistics[0].keys).all()
+
+
+@pytest.mark.usefixtures("small_buffer")
+@pytest.mark.parametrize("n_pending", [398, 1200])
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("number", {"monotonic_cst": {"late": 1}}),
+        ("number", {"column_kinds": {"late": "number"}}),
+        ("date", {"column_kinds": {"late": "date"}}),
+    ],
+)
+def test_a_column_of_one_word_waits_for_its_numbers(kind, options, n_pending):
+    X, y = shops(1600)
+    days = pd.date_range("2020-01-01", periods=1600).astype(str)
+    X["late"] = (days if kind == "date" else X["x"] + y).astype(object)
+    X.loc[: n_pending - 1, "late"] = ["PENDING", None] * (n_pending // 2)
+    model = stream(X[:200], y[:200], 200, **options)
+    model.predict(X[:5])
+    stream(X[200:], y[200:], 200, model).predict(X)
+    assert model._fitted.schema.kind(2).name == kind
+
+
+def test_words_under_a_constraint_raise_at_prediction():
+    X, y = shops(200)
+    X["channel"] = ["web", "shop"] * 100
+    model = stream(X, y, 200, monotonic_cst={"channel": 1})
+    with pytest.raises(ValueError, match=r"'channel', .* no order.* partial_fit"):
+        model.predict(X)
+
+
+def test_a_new_word_becomes_a_level_after_fit():
+    X, y = shops(5000)
+    is_stolen = (X.index % 20 == 0) & (X.index >= 600)
+    X["amount"] = X["x"].astype(object).mask(X.index % 5 == 1).mask(is_stolen, "STOLEN")
+    model = FocalMLPClassifier(random_state=0).fit(X[:600], y[:600])
+    stream(X[600:], (y | is_stolen)[600:], 400, model)
+    word, gap, other = (
+        model.decision_function(X[:50].assign(amount=cell))
+        for cell in ("STOLEN", None, "LOST")
+    )
+    assert (word > np.maximum(gap, other)).all()
+
+
+@pytest.mark.parametrize("first", [[None] * 298, [None] * 100 + ["PENDING"] * 200])
+def test_a_late_column_waits_for_enough_cells(monkeypatch, first):
+    monkeypatch.setattr(buffer, "MAX_ROWS", 3000)
+    X, y = shops(9000)
+    X["late"] = (X["x"] + 8 * y).astype(object)
+    X.loc[: 2999 + len(first), "late"] = [None] * 3000 + first
+    model = stream(X[3000:3300], y[3000:3300], 300, stream(X[:3000], y[:3000], 3000))
+    assert model.column_kinds_["late"] == "unused"
+    model = stream(X[3300:8000], y[3300:8000], 300, pickle.loads(pickle.dumps(model)))
+    assert model.column_kinds_["late"] == "number"
+    assert model._fitted.stream.buffer is None
+    assert average_precision_score(y[8000:], model.decision_function(X[8000:])) > 0.9
+
+
+@pytest.mark.usefixtures("small_buffer")
+@pytest.mark.parametrize("wrap", [np.asarray, sparse.csr_array, pd.DataFrame])
+def test_a_late_column_of_few_cells_does_not_wait_for_ever(wrap):
+    X, y = shops(1400)
+    X = wrap(np.column_stack([X["x"], (X.index > 1000) & (X.index % 50 == 1)]))
+    model = stream(X[1000:], y[1000:], 100, stream(X[:1000], y[:1000], 1000))
+    assert model.column_kinds_[1] == "number"
+
+
+@pytest.mark.usefixtures("small_buffer")
+@pytest.mark.parametrize("n_empty", [0, 1000])
+def test_a_category_of_one_word_gives_way_to_numbers(n_empty):
+    X, y = shops(8000)
+    X["late"] = (X["x"] + 8 * y).astype(object)
+    X.loc[:1999, "late"] = [None] * n_empty + ["PENDING", None] * (1000 - n_empty // 2)
+    model = stream(X[:2000], y[:2000], 250)
+    assert model.column_kinds_["late"] == "category"
+    assert model._fitted.stream.buffer is None
+    scores = stream(X[2000:7000], y[2000:7000], 250, model).decision_function(X)
+    assert model.column_kinds_["late"] == "number"
+    assert average_precision_score(y[7000:], scores[7000:]) > 0.9
