@@ -132,7 +132,9 @@ class NumberRole:
     is_date: bool  # seconds since 1970
     is_counter: bool  # rises with time: years, finer timestamps, or dense serials
     is_serial: bool  # whole numbers that hardly repeat, and are not dates
-    may_be_id: bool  # values that repeat, as ids and list prices do
+    # Whole numbers that repeat. Among fractions, an oversampler's rows would stand out
+    # as the values that do not.
+    may_be_id: bool
 
 
 def infer_number_role(values: np.ndarray) -> NumberRole:
@@ -141,9 +143,9 @@ def infer_number_role(values: np.ndarray) -> NumberRole:
     is_timestamp = bool(are_timestamps(low, high))
     is_date = is_timestamp and bool(high < EPOCH_SECONDS[1])
     n_unique, are_whole = len(np.unique(values)), (values == np.floor(values)).all()
-    are_many = len(values) >= MIN_ID_ROWS and n_unique > 1
+    are_many = bool(are_whole) and len(values) >= MIN_ID_ROWS and n_unique > 1
     may_be_id = are_many and n_unique < MIN_SERIAL_UNIQUE_SHARE * len(values)
-    is_serial = bool(are_many and are_whole and not may_be_id and not is_date)
+    is_serial = are_many and not may_be_id and not is_date
     is_year = bool(are_whole and YEARS[0] <= low < high <= YEARS[1])
     skips_few = is_serial and bool(high - low < MAX_COUNTER_STEP * len(values))
     return NumberRole(

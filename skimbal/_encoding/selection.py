@@ -1,4 +1,4 @@
-"""Choosing what to target-encode: categories, numbers that recur, and pairs of them.
+"""Choosing what to target-encode: categories, integer ids, and pairs of them.
 
 Each choice is a score test on the labels' residuals. Only agreement between different
 folds counts, so that neither chance nor related rows make a column seem useful.
@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression
 from skimbal._encoding.target import TargetStatistics, earlier_sums
 from skimbal._encoding.training_data import N_FOLDS, TrainingData
 
-# The z-scores that it takes to treat numbers as ids, and to order an id's rows.
+# The z-scores that it takes to treat integers as ids, and to order an id's rows.
 MIN_ID_Z, MIN_ORDER_Z = 4, 5
 MIN_ID_VALUES, MAX_IDS = 7, 24
 N_BINS = 24  # within which the labels are compared
@@ -37,20 +37,20 @@ MIN_NEW_VARIANCE = 0.05
 def select_target_encodings(
     data: TrainingData,
     categories: Sequence[int],
-    numbers: Sequence[int],
+    integers: Sequence[int],
     time_columns: Sequence[int],
     max_one_hot: int,
 ) -> list[TargetStatistics]:
     """Choose among these columns, and return empty statistics for those chosen.
 
-    A category is chosen if it has too many values to one-hot encode. Numbers are if
+    A category is chosen if it has too many values to one-hot encode. Integers are if
     they act as ids: single values say more than their neighbourhood and a trend do.
     """
     candidates = {
-        j: _Candidate.from_keys((j,), data.column(j)) for j in [*categories, *numbers]
+        j: _Candidate.from_keys((j,), data.column(j)) for j in [*categories, *integers]
     }
-    z_scores = {j: _id_z_score(data, candidates[j]) for j in numbers}
-    ids = [j for j in numbers if z_scores[j] > MIN_ID_Z]
+    z_scores = {j: _id_z_score(data, candidates[j]) for j in integers}
+    ids = [j for j in integers if z_scores[j] > MIN_ID_Z]
     ids.sort(key=lambda j: -z_scores[j])
     chosen = [j for j in categories if candidates[j].n_values > max_one_hot]
     chosen += ids[:MAX_IDS]
@@ -180,7 +180,7 @@ def _empty_statistics(
 
 
 def _id_z_score(data: TrainingData, candidate: _Candidate) -> float:
-    """Test whether single values say more than their neighbours and a trend do."""
+    """Test whether single integers say more than their neighbours and a trend do."""
     if candidate.n_values < MIN_ID_VALUES:
         return 0
     # Bins by the root of the count, so that a frequent value leaves some to the rest.

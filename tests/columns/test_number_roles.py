@@ -17,6 +17,7 @@ CASES = {
     "row numbers": (ROWS, {"is_serial", "is_counter"}),
     "scattered serial numbers": (ROWS * 11, {"is_serial"}),
     "repeated integers": (ROWS % 900, {"may_be_id"}),
+    "repeated fractions": (ROWS % 900 + 0.5, set()),
     "seconds": (SECONDS, {"is_date"}),
     "a few seconds": (SECONDS[:2], {"is_date"}),
     "repeated seconds": (SECONDS.repeat(2), {"is_date", "may_be_id"}),
