@@ -124,7 +124,11 @@ ASIDE = {
 
 
 @pytest.mark.parametrize("aside", ASIDE)
-@pytest.mark.parametrize("form", [pd.DataFrame, pl.from_pandas, "records"], ids=str)
+@pytest.mark.parametrize(
+    "form",
+    [pd.DataFrame, pl.from_pandas, "records"],
+    ids=["pandas", "polars", "records"],
+)
 def test_rows_are_duplicates_whatever_their_dates_ids_and_labels(aside, form):
     traits, y, who = patients(0, kept=0)
     X = frame(traits, other=ASIDE[aside](len(y)))
