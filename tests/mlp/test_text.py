@@ -154,13 +154,14 @@ def test_a_name_is_found_beside_a_reference_number(form, kind):
     model.partial_fit(X[1500:], y[1500:])
 
 
-def test_a_matrix_and_keras_take_unique_strings_for_missing():
+def test_a_matrix_takes_unique_strings_for_missing_and_keras_refuses_them():
     X, y, _ = payees(1000, "{}{}".format)
     model = fit(X.set_axis([0, 1], axis=1), y)
     matrix = np.column_stack([np.zeros(9), X["x"][:9]])
     expected = model.predict_proba(pd.DataFrame({0: [None] * 9, 1: X["x"][:9]}))
     assert_allclose(model.predict_proba(matrix), expected)
-    assert_allclose(model.to_keras()(matrix), expected, atol=1e-6)
+    with pytest.raises(ValueError, match=r"columns \[0\] have text"):
+        model.to_keras()
 
 
 @pytest.mark.parametrize("seed", range(5))
