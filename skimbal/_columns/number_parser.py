@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skimbal._columns.cells import BOOLEAN_DIGITS, to_number, to_scalar
+from skimbal._columns.date_strings import DURATION
 
 MAX_LENGTH = 60  # which also bounds the time that a pattern may take
 
@@ -46,10 +47,6 @@ _UNIT = re.compile(
     rf"(?:[^\W\d_]|[/.{_SYMBOLS}]){{0,15}}[23]?"
 )
 
-_CLOCK = re.compile(
-    r"(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?"
-    r"(?: ?([AaPp])\.?[Mm]\.?)?"
-)
 # ISO 8601, without years and months, whose lengths vary.
 _ISO_DURATION = re.compile(
     r"-?P(?=.*\d)(?:#W)?(?:#D)?(?:T(?:#H)?(?:#M)?(?:#S)?)?".replace(
@@ -171,7 +168,7 @@ def _is_usual(prefix: str, suffix: str) -> bool:
 
 def _parse_duration(text: str) -> float:
     """Return the seconds in "1:45 PM", "2 days 03:00:00" or "P2DT3H", or NaN."""
-    if ":" in text and (found := _CLOCK.fullmatch(text)):
+    if ":" in text and (found := DURATION.fullmatch(text)):
         days, hour, minute, second, half = found.groups("")
         hours = float(hour) % 12 + 12 * (half in "Pp") if half else float(hour)
         seconds = float(second.replace(",", ".") or 0)

@@ -2,7 +2,8 @@
 
 Each module imports only from those below it:
 
-- `related`: `find_related_rows`, which joins the user's groups and the two below.
+- `related`: `find_related_rows`, which joins the user's groups with those found.
+- `fingerprint`: hashes by which a tuner recognises its training rows.
 - `entities`: rows that look like one patient or customer, seen several times.
 - `duplicates`: rows that are equal, but for any dates and row ids.
 - `cells`: any X as a matrix of numbers, in which rows can be compared.

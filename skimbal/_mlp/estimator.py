@@ -7,12 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
-from skimbal._columns.containers import (
-    FrameOrMatrix,
-    as_frame_or_matrix,
-    copy_cells,
-    infer_header,
-)
+from skimbal._columns.containers import FrameOrMatrix, as_frame_or_matrix, copy_cells
 from skimbal._columns.declarations import ColumnKinds, ColumnSelection
 from skimbal._columns.schema import Table
 from skimbal._encoding.training_data import TrainingData
@@ -322,7 +317,7 @@ class BaseMLP(LogOddsClassifier[FittedMLP]):
             raw=config.raw,
             categorical_features=self.categorical_features,
             column_kinds=self.column_kinds,
-            ordered=constrained_columns(self.monotonic_cst, infer_header(X)),
+            ordered=constrained_columns(self.monotonic_cst, X),
         )
 
     def _read(self, X: Any) -> Table:

@@ -197,13 +197,7 @@ def _merge_schemas(old: Schema, new: Schema, added: list[int]) -> Schema:
     unused = np.array([kind == Unused() for kind in kinds])
     extras = old.extras + tuple(extra for extra in new.extras if extra.source in added)
     merged = Schema.from_kinds(old.header, kinds, unused, had_strings, extras)
-    return replace(
-        old,
-        kinds=merged.kinds,
-        unused=merged.unused,
-        had_strings=had_strings,
-        extras=extras,
-    )
+    return replace(merged, declared=old.declared)
 
 
 def _shift(blocks: tuple[Block, ...], start: int, by: int) -> tuple[Block, ...]:

@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 
+from skimbal._columns.containers import FrameOrMatrix, infer_header
 from skimbal._columns.schema import Schema
 from skimbal._encoding.encoder import Encoder, IdentityEncoder
 from skimbal._encoding.one_hot import MissingIndicator
@@ -74,9 +75,9 @@ def check_constraints(
     return np.array(entries, np.int8) if constrained else None
 
 
-def constrained_columns(option: Constraints, header: Header) -> list[int]:
+def constrained_columns(option: Constraints, X: FrameOrMatrix) -> list[int]:
     """Return the positions that have a sign, which `check_constraints` checks later."""
-    entries = [] if option is None else _by_position(option, header)
+    entries = [] if option is None else _by_position(option, infer_header(X))
     return [j for j, sign in enumerate(entries) if isinstance(sign, Real) and sign]
 
 
