@@ -29,9 +29,9 @@ from skimbal._threshold.cross_validation import (
     is_drawn_here,
 )
 from skimbal._threshold.goal import OPTION_NAMES, Goal, check_held_out, check_trade_off
-from skimbal._threshold.model import TunedModel
+from skimbal._threshold.model import GivenRows, TunedModel
 from skimbal._threshold.objectives import ScorerInput, Scoring
-from skimbal._threshold.report import audit, summarise
+from skimbal._threshold.report import Report, make_report
 from skimbal._threshold.routing import Routes
 from skimbal._threshold.scores import Response, by_sorted_class
 from skimbal._threshold.tuning import tune
@@ -281,7 +281,9 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         amounts = CostColumns().read(X, goal.cost_columns)
 
         # A table of counts can be split only once its rows are repeated.
+        given = GivenRows(len(labels))
         if self._draws_splits(goal) and (expanded := expand_counts(X, labels)):
+            given = GivenRows(len(labels), expanded.rows)
             X, groups = take(X, expanded.rows), take(groups, expanded.rows)
             params = take_metadata(params, expanded.rows, len(labels))
             labels, amounts = expanded.labels, amounts[expanded.rows]
@@ -306,7 +308,7 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         tuning = tune(goal, objective, held_out)
         trained_on = None if frozen else Fingerprint.fit(cells, labels, scored.train)
         self._result = TunedModel(
-            scored.estimator, response, goal, tuning, amounts, trained_on
+            scored.estimator, response, goal, tuning, amounts, trained_on, given
         )
         return self
 
@@ -501,6 +503,42 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         objective = goal.objective(ScorerInput(X, metadata))
         return objective.score(rows, rule.predict(rows.scores))
 
+    def report(
+        self,
+        X: Any = None,
+        y: ArrayLike | None = None,
+        *,
+        by: str | ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Report:
+        """Measure the rule, the ranking and the calibration, with 95% intervals.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), default=None
+            Rows that the model did not train on, to audit the rule as it stands. By
+            default, the results are those of the held-out rows that it was tuned on.
+        y : array-like of shape (n_samples,), default=None
+            Their labels.
+        by : str or array-like of shape (n_samples,), default=None
+            A column of X, or each row's segment, to report on each segment too.
+            Without X, it is a segment for each row that `fit` was given, or that
+            `retune` or `recalibrate` was given since.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weights of the rows of X.
+        groups : array-like of shape (n_samples,), default=None
+            Their groups, which the intervals allow for. By default they are found from
+            the data.
+
+        Returns
+        -------
+        Report
+            It prints in words, shows as a table in a notebook, and gives its numbers
+            by ``to_frame()``.
+        """
+        return make_report(self._fitted, X, y, by, sample_weight, groups)
+
     def summary(
         self,
         X: Any = None,
@@ -515,31 +553,22 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features), default=None
-            Rows that the model did not train on, to audit the rule as it stands. By
-            default, the results are those of the rows that it was tuned on.
+            Rows that the model did not train on; by default the held-out rows.
         y : array-like of shape (n_samples,), default=None
             Their labels.
         by : str or array-like of shape (n_samples,), default=None
-            A column of X, or each row's segment, to report on each segment too.
+            The segments, as in `report`.
         sample_weight : array-like of shape (n_samples,), default=None
-            Their weights.
+            The weights of the rows of X.
         groups : array-like of shape (n_samples,), default=None
-            Their groups, which the intervals allow for. By default they are found from
-            the data.
+            Their groups.
 
         Returns
         -------
         str
-            Lines to print, with 95% intervals and the counts of rows behind them.
+            The text of `report`.
         """
-        if X is not None and y is not None:
-            labels = Labels.read(y, sample_weight, self.classes_)
-            check_groups(groups)
-            check_consistent_length(X, labels.codes, groups)
-            return audit(self._fitted, X, labels, by, groups)
-        if any(given is not None for given in (X, y, by, sample_weight, groups)):
-            raise ValueError("To audit the rule on new rows, pass both X and y.")
-        return summarise(self._fitted)
+        return str(self.report(X, y, by=by, sample_weight=sample_weight, groups=groups))
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Describe how metadata reaches the estimator and the scorer.

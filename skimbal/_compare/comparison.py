@@ -14,8 +14,8 @@ from skimbal._compare.evaluation import FoldResult
 from skimbal._threshold.evaluation import Proportion, Verdict
 from skimbal._threshold.goal import Goal
 from skimbal._threshold.limits import Limit
-from skimbal._threshold.report import align_columns, format_amount, objective_name
 from skimbal._utils.arrays import Label
+from skimbal._utils.display import align_columns, format_amount
 
 HEADINGS = {
     "average_precision": "Avg precision",
@@ -193,7 +193,7 @@ def tabulate(
     return Comparison(
         {name: scores[name] for name in ranked},
         pos_label,
-        objective_name(goal),
+        goal.objective_name,
         {name: limits[name] for name in ranked},
     )
 

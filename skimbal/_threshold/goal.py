@@ -151,6 +151,14 @@ class Goal:
             return "recall" if self.min_recall is None else "precision"
         return "f1_macro" if self.positive is None else "f1"
 
+    @property
+    def objective_name(self) -> str:
+        """What the goal is judged by: "cost", a metric, or the user's "scorer"."""
+        if self.costs is not None:
+            return "cost"
+        scoring = self.resolved_scoring
+        return scoring if isinstance(scoring, str) else "scorer"
+
 
 def check_trade_off(goal: Goal, objective: Objective, labels: Labels) -> None:
     """Refuse an objective under which a useless rule is as good as a perfect one.

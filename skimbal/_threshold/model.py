@@ -30,6 +30,21 @@ from skimbal._utils.labels import Labels
 from skimbal._utils.validation import check_weights
 
 
+@saved_as("GivenRows")
+@dataclass(frozen=True)
+class GivenRows:
+    """The user's labelled rows, from which the held-out ones came."""
+
+    n_rows: int
+    # If they were a table of counts, the source of each of the repeated rows.
+    sources: np.ndarray | None = None
+
+    def positions(self, held_out: HeldOut) -> np.ndarray:
+        """Return where each held-out row stood among them."""
+        rows = np.arange(self.n_rows) if self.sources is None else self.sources
+        return rows if held_out.rows is None else rows[held_out.rows]
+
+
 @saved_as("TunedModel")
 @dataclass(frozen=True)
 class TunedModel:
@@ -41,6 +56,7 @@ class TunedModel:
     tuning: Tuning
     columns: CostColumns  # with the amounts of the rows that last tuned the rule
     trained_on: Fingerprint | None  # None if the training rows are not known
+    given: GivenRows | None = None  # None in a model that was saved without them
 
     @property
     def classes(self) -> np.ndarray:
@@ -104,7 +120,8 @@ class TunedModel:
                 "not seen, or leave X and y out to tune on the held-out scores."
             )
         rows = replace(rows, groups=find_related_rows(cells, labels, groups).groups)
-        return self._tuned(goal, objective, rows, columns)
+        tuned = self._tuned(goal, objective, rows, columns)
+        return replace(tuned, given=GivenRows(len(labels)))
 
     def retune_on_unlabelled(
         self, goal: Goal, X: Any, weights: ArrayLike | None, groups: ArrayLike | None

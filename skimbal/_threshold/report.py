@@ -10,6 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils import check_consistent_length
 
 from skimbal._groups.cells import Cells
 from skimbal._groups.duplicates import expand_counts
@@ -21,6 +22,8 @@ from skimbal._threshold.model import TunedModel
 from skimbal._threshold.scores import HeldOut
 from skimbal._threshold.segments import Segments
 from skimbal._utils.arrays import take
+from skimbal._utils.display import align_columns, format_amount, format_percent
+from skimbal._utils.groups import check_groups
 from skimbal._utils.labels import Labels
 
 # With fewer independent rows than this, a rate's interval is too wide to say anything.
@@ -44,6 +47,28 @@ _SCORE_NAMES = {
     "predict_log_proba": "log-odds",
     "decision_function": "score",
 }
+
+
+Report = str
+
+
+def make_report(
+    model: TunedModel,
+    X: Any,
+    y: ArrayLike | None,
+    by: str | ArrayLike | None,
+    sample_weight: ArrayLike | None,
+    groups: ArrayLike | None,
+) -> Report:
+    """Check the arguments of `report`, and measure the given or the held-out rows."""
+    if X is not None and y is not None:
+        labels = Labels.read(y, sample_weight, model.classes)
+        check_groups(groups)
+        check_consistent_length(X, labels.codes, groups)
+        return audit(model, X, labels, by, groups)
+    if any(given is not None for given in (X, y, by, sample_weight, groups)):
+        raise ValueError("To audit the rule on new rows, pass both X and y.")
+    return summarise(model)
 
 
 def summarise(model: TunedModel) -> str:
@@ -152,7 +177,7 @@ def _describe_budget(model: TunedModel, unlabelled: HeldOut) -> list[str]:
     return [
         f"It was reset for {model.goal.limits} on {len(scores):,} rows without labels, "
         f"and flags {np.count_nonzero(scores >= threshold):,} of them "
-        f"({_percent(alert_rate)}).",
+        f"({format_percent(alert_rate)}).",
         "Nothing else was measured. Once the labels come, call summary(X, y).",
     ]
 
@@ -198,7 +223,9 @@ def _describe_results(
 
 def _describe_class(outcomes: Outcomes, code: int, noun: str) -> list[str]:
     def share(rate: str) -> str:
-        return _format_estimate(outcomes.proportion(rate, code).estimate, _percent)
+        return _format_estimate(
+            outcomes.proportion(rate, code).estimate, format_percent
+        )
 
     label = outcomes.labels.classes.tolist()[code]
     actual, flagged = outcomes.labels.codes == code, outcomes.predicted == code
@@ -226,7 +253,7 @@ def _describe_limit(limit: Limit, share: Proportion) -> str:
     if verdict is Verdict.UNKNOWN:
         rate = _RATE_NAMES[limit.rate].lower()
         return f"{limit} cannot be checked, since these rows give no {rate}."
-    measured = f"{limit} on these rows, at {_percent(share.value)}"
+    measured = f"{limit} on these rows, at {format_percent(share.value)}"
     if verdict is Verdict.MET:
         return f"It meets {measured}."
     how_far = "within" if verdict is Verdict.NEAR else "beyond"
@@ -315,8 +342,8 @@ def _rate_cell(part: Outcomes, rate: str, code: int) -> str:
         counts = f"{part.count(event):,} of {part.count(among):,}"
         return f"{_TOO_FEW} {_DENOMINATORS[rate]} ({counts})"
     found = part.proportion(rate, code).estimate
-    low, high = _percent(found.low).removesuffix("%"), _percent(found.high)
-    return f"{_percent(found.value)} ({low}-{high})"
+    low, high = format_percent(found.low).removesuffix("%"), format_percent(found.high)
+    return f"{format_percent(found.value)} ({low}-{high})"
 
 
 def _cost_cell(part: Outcomes) -> str:
@@ -342,39 +369,14 @@ def _describe_missed_limits(goal: Goal, parts: list[tuple[str, Outcomes]]) -> li
     return lines
 
 
-# Formatting. The plots and `compare` share the public functions.
+# Formatting
 
 
 def _format_estimate(estimate: Estimate, write: Callable[[float], str]) -> str:
     return f"{write(estimate.value)} ({write(estimate.low)} to {write(estimate.high)})"
 
 
-def _percent(share: float) -> str:
-    """Write three digits, or more where those would round up to all."""
-    text = f"{100 * share:.3g}"
-    return f"{100 * share:.6g}%" if text == "100" else f"{text}%"
-
-
 def _table(*blocks: list[list[str]]) -> list[str]:
     """Set blocks of cells side by side."""
     rows = zip(*blocks, strict=True)
     return align_columns([[cell for block in row for cell in block] for row in rows])
-
-
-def objective_name(goal: Goal) -> str:
-    """Name what the goal is judged by: "cost", a metric, or the user's "scorer"."""
-    if goal.costs is not None:
-        return "cost"
-    scoring = goal.resolved_scoring
-    return scoring if isinstance(scoring, str) else "scorer"
-
-
-def format_amount(value: float) -> str:
-    """Write three digits, or all the whole ones."""
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value + 0.0:.3g}"
-
-
-def align_columns(rows: Sequence[Sequence[str]]) -> list[str]:
-    """Lay cells out in columns."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -17,7 +17,6 @@ from sklearn.utils.validation import check_is_fitted
 from skimbal._threshold.curve import Curve, spread
 from skimbal._threshold.limits import Limit
 from skimbal._threshold.objectives import ScorerInput
-from skimbal._threshold.report import format_amount, objective_name
 from skimbal._threshold.scores import (
     HeldOut,
     finite_scores,
@@ -26,6 +25,7 @@ from skimbal._threshold.scores import (
 )
 from skimbal._threshold.search import along_curve
 from skimbal._utils.arrays import Label
+from skimbal._utils.display import format_amount
 from skimbal._utils.labels import Labels, positive_class
 from skimbal._utils.validation import check_number
 from skimbal.tuner import ThresholdTuner
@@ -173,7 +173,7 @@ class GoalSummary:
         """Read the goal as it was fitted, since the options may have been set since."""
         goal = tuner._fitted.goal
         limits = {limit.name: limit.value for limit in goal.limits.each}
-        return cls(objective_name(goal), limits, bool(goal.cost_columns))
+        return cls(goal.objective_name, limits, bool(goal.cost_columns))
 
 
 def _positive_of_two(labels: Labels, pos_label: Label | None) -> int:

@@ -1,0 +1,100 @@
+"""How results are shown: as text, as HTML in a notebook, and as a data frame.
+
+A result lists its paragraphs and tables once, as plain text, and `Displayable` renders
+them in either form. All of it is escaped, so the user's own text stays text.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import Literal
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from narwhals.stable.v2.typing import IntoDataFrame
+
+
+@dataclass(frozen=True)
+class TextTable:
+    """Cells of text, under a row of headings."""
+
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+    def to_text(self) -> str:
+        return "\n".join(align_columns([self.headings, *self.rows]))
+
+    def to_html(self) -> str:
+        def row(tag: str, cells: Sequence[str]) -> str:
+            return f"<tr>{''.join(f'<{tag}>{escape(c)}</{tag}>' for c in cells)}</tr>"
+
+        body = "".join(row("td", cells) for cells in self.rows)
+        return f"<table>{row('th', self.headings)}{body}</table>"
+
+
+class Displayable(ABC):
+    """A result that prints as text, shows in a notebook, and becomes a data frame."""
+
+    @abstractmethod
+    def _parts(self) -> Sequence[str | TextTable]:
+        """Return the lines and the tables to print, in order."""
+
+    def _notebook_parts(self) -> Sequence[str | TextTable]:
+        """Return those to show in a notebook, where a table may stand for words."""
+        return self._parts()
+
+    @abstractmethod
+    def _frame_columns(self) -> Mapping[str, Sequence[object] | np.ndarray]:
+        """Return the columns of `to_frame`, by name."""
+
+    def to_frame(
+        self, backend: Literal["pandas", "polars", "pyarrow"] = "pandas"
+    ) -> IntoDataFrame:
+        """Return the numbers as a data frame, with the columns that the class lists.
+
+        Parameters
+        ----------
+        backend : {"pandas", "polars", "pyarrow"}, default="pandas"
+            The library to use, which must be installed.
+
+        Returns
+        -------
+        data frame
+            The numbers, not rounded.
+        """
+        return nw.from_dict(self._frame_columns(), backend=backend).to_native()
+
+    def __repr__(self) -> str:
+        parts = self._parts()
+        return "\n".join(p if isinstance(p, str) else p.to_text() for p in parts)
+
+    def _repr_html_(self) -> str:
+        return "".join(
+            f"<p>{escape(part)}</p>" if isinstance(part, str) else part.to_html()
+            for part in self._notebook_parts()
+            if part
+        )
+
+
+def align_columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Lay cells out in columns."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def format_percent(share: float) -> str:
+    """Write three digits, or more where those would round up to all."""
+    text = f"{100 * share:.3g}"
+    return f"{100 * share:.6g}%" if text == "100" else f"{text}%"
+
+
+def format_amount(value: float) -> str:
+    """Write three digits, or all the whole ones."""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value + 0.0:.3g}"
+
+
+def format_name(name: object) -> str:
+    """Write the user's name for a column or a segment on one line."""
+    text = str(name)
+    return text if text.isprintable() else repr(text)
