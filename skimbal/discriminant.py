@@ -15,9 +15,9 @@ from sklearn.utils.validation import validate_data
 
 from skimbal._fisher.products import WITHOUT_COPY, project
 from skimbal._fisher.solution import Config, Discriminant, fit_discriminant
-from skimbal._utils.arrays import Matrix
+from skimbal._utils.arrays import Matrix, is_empty
 from skimbal._utils.base import LogOddsClassifier
-from skimbal._utils.explanation import Explanation
+from skimbal._utils.explanation import Explanation, explain_no_rows
 from skimbal._utils.labels import Labels, check_classes
 from skimbal._utils.validation import Header, check_choice, check_number
 
@@ -229,6 +229,8 @@ class FisherDiscriminant(
             - "data": a copy of X.
             - "feature_names": the columns' names, or "x0", "x1" and so on.
         """
+        if is_empty(X):
+            return explain_no_rows(self._fitted.header, len(self.classes_))
         return self._fitted.explain(self._check_rows(X))
 
     def transform(self, X: Any) -> np.ndarray:

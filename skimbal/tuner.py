@@ -31,18 +31,38 @@ from skimbal._threshold.cross_validation import (
 from skimbal._threshold.goal import OPTION_NAMES, Goal, check_held_out, check_trade_off
 from skimbal._threshold.model import GivenRows, TunedModel
 from skimbal._threshold.objectives import ScorerInput, Scoring
+from skimbal._threshold.reasons import Reasons, explain, find_reasons
+from skimbal._threshold.recalibration import (
+    recalibrate_on_labelled,
+    recalibrate_to_prevalence,
+)
 from skimbal._threshold.report import Report, make_report
 from skimbal._threshold.routing import Routes
 from skimbal._threshold.scores import Response, by_sorted_class
 from skimbal._threshold.tuning import tune
 from skimbal._utils.arrays import Label, Seed, take, take_metadata
 from skimbal._utils.base import Classifier
+from skimbal._utils.explanation import Explanation
 from skimbal._utils.groups import check_groups
 from skimbal._utils.labels import Labels, positive_class
+from skimbal._utils.priors import HasPriors, Prevalence, check_one_source
+from skimbal._utils.unwrap import LastStep, unwrap
+from skimbal._utils.validation import check_number
 
 
 def _estimator_has(name: str) -> Callable[["ThresholdTuner"], bool]:
     return lambda tuner: hasattr(getattr(tuner, "estimator_", tuner.estimator), name)
+
+
+def _last_step_has(name: str) -> Callable[["ThresholdTuner"], bool]:
+    return lambda tuner: hasattr(tuner._last_step.estimator, name)
+
+
+def _can_recalibrate(tuner: "ThresholdTuner") -> bool:
+    """Return whether the scores are a network's, with no other tuner between."""
+    steps = unwrap(getattr(tuner, "estimator_", tuner.estimator), fitted=True)
+    has_priors = isinstance(steps[-1].estimator, HasPriors)
+    return has_priors and not any(step.is_tuner for step in steps)
 
 
 class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
@@ -145,6 +165,8 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         nothing; the rest are the distinct scores, falling. None without held-out rows,
         with more than two classes, or after `retune` without labels. With costs by
         row, the thresholds are expected savings.
+    feature_importances_ : ndarray of shape (n_features,)
+        Those of `estimator_`, or of the last step of its pipeline, where it has them.
     n_features_in_ : int
         The number of features, where `estimator_` has it.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -399,7 +421,7 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
                 f"{sorted(options)}. For other options, use set_params and fit. "
                 "Metadata needs X and y."
             )
-        tuner = clone(self).set_params(**fitted.goal.options() | changes)
+        tuner = self._unfitted_copy(changes)
         goal = Goal.from_options(vars(tuner), fitted.classes, fitted.goal.positive)
         goal.check_threshold(fitted.response.method)
         metadata = self._routes(goal.scoring).in_score(options, groups)
@@ -420,6 +442,63 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
                 goal, objective, X, labels, groups
             )
         return tuner
+
+    @available_if(_can_recalibrate)
+    def recalibrate(
+        self,
+        X: Any = None,
+        y: ArrayLike | None = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        prevalence: Prevalence | None = None,
+    ) -> Self:
+        """Return a copy whose probabilities and rule fit another base rate.
+
+        Nothing is trained. The network's log-odds move by a constant for each class,
+        and the rule is tuned again for the same goal. A fixed `threshold` stays, and
+        applies to the new scores.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), default=None
+            Rows that have the new base rate, and that `estimator_` did not train on.
+            The rule is tuned on them, as by `retune`.
+        y : array-like of shape (n_samples,), default=None
+            Their labels, which must include every class.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Their weights.
+        groups : array-like of shape (n_samples,), default=None
+            Their groups. By default they are found from the data.
+        prevalence : float or dict, default=None
+            The new base rate, in place of `X` and `y`: the share of `pos_label_`, or a
+            dict of shares by class. Classes that it leaves out divide the rest, in
+            their old proportions. The rule is tuned on the held-out rows, with each
+            class weighted to its new share, as `report`, `curve_` and a later `retune`
+            then are.
+
+        Returns
+        -------
+        ThresholdTuner
+            A fitted tuner around a recalibrated copy of `estimator_`.
+        """
+        fitted = self._fitted
+        check_one_source(X, y, prevalence, sample_weight, groups)
+        metadata = self._routes(fitted.goal.scoring).in_score({}, groups)
+        objective = fitted.goal.objective(ScorerInput(X, metadata))
+        tuner = self._unfitted_copy({})
+        if prevalence is None:
+            labels = Labels.read(y, sample_weight, fitted.classes)
+            tuner._result = recalibrate_on_labelled(
+                fitted, objective, X, labels, groups
+            )
+        else:
+            tuner._result = recalibrate_to_prevalence(fitted, objective, prevalence)
+        return tuner
+
+    def _unfitted_copy(self, changes: dict[str, object]) -> Self:
+        """Return a clone whose goal is the fitted one, but for some changes."""
+        return clone(self).set_params(**self._fitted.goal.options() | changes)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Score the rows relative to the threshold.
@@ -570,6 +649,51 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         """
         return str(self.report(X, y, by=by, sample_weight=sample_weight, groups=groups))
 
+    @available_if(_last_step_has("explain"))
+    def explain(self, X: Any) -> Explanation:
+        """Split each row's log-odds of `pos_label_` among the columns.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows in the form that `fit` took.
+
+        Returns
+        -------
+        dict
+            What the wrapped model's ``explain`` gives, but turned towards `pos_label_`.
+            A row's "values" and "base_values" sum to the log-odds of that class. With
+            more than two classes, they have a last axis of classes. A pipeline is
+            explained in the columns that reach its last step.
+        """
+        return explain(self._fitted, X)
+
+    @available_if(_last_step_has("explain"))
+    def reasons(self, X: Any, k: int = 3) -> Reasons:
+        """List the cells that do most to get each row flagged.
+
+        They are the largest positive contributions of `explain`, less any trend in
+        time that a row has only for being later than the training rows. With more than
+        two classes, they are towards the class that is predicted.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows in the form that `fit` took, whether they are flagged or not.
+        k : int, default=3
+            The most reasons for a row.
+
+        Returns
+        -------
+        Reasons
+            A list that holds, for each row, a list of objects with the attributes
+            ``column``, ``value`` and ``contribution``, largest first. For free text,
+            ``value`` has the words that weighed most. It prints as a table, and
+            converts by ``to_frame()``.
+        """
+        check_number("k", k, "[1, inf)", integer=True)
+        return find_reasons(self._fitted, X, k)
+
     def get_metadata_routing(self) -> MetadataRouter:
         """Describe how metadata reaches the estimator and the scorer.
 
@@ -607,6 +731,14 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
     @property
     def curve_(self) -> dict[str, np.ndarray] | None:
         return self._fitted.tuning.curve
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        return LastStep.from_estimator(self.estimator_).estimator.feature_importances_
+
+    @property
+    def _last_step(self) -> LastStep:
+        return LastStep.from_estimator(getattr(self, "estimator_", self.estimator))
 
     @property
     def n_features_in_(self) -> int:

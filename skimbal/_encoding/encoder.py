@@ -151,6 +151,12 @@ class FeatureEncoder:
         read = {column for block in self.blocks for column in block.columns.tolist()}
         return np.array(sorted(read), np.intp)
 
+    @cached_property
+    def feature_columns(self) -> np.ndarray:
+        """For each of the blocks' features, the column that it is made from."""
+        columns = (block.feature_columns for block in self.blocks)
+        return np.concatenate([np.empty(0, np.intp), *columns])
+
     def reads(self, column: int) -> bool:
         """Return whether any feature depends on one of the table's columns."""
         extracted = (extractor.columns for extractor in self.extractors)

@@ -52,6 +52,13 @@ class RobustScaler(Block):
     def describe(self, n_features: int) -> str:
         return "scaled value"
 
+    @property
+    def trend_ends(self) -> dict[int, float]:
+        """The last training value of each column that rises with time."""
+        is_trend = self.high < self.median + MAX_SCALED * self.scale
+        pairs = self.columns[is_trend].tolist(), self.high[is_trend].tolist()
+        return dict(zip(*pairs, strict=True))
+
 
 @saved_as("PiecewiseLinear")
 @dataclass(frozen=True)

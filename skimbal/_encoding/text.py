@@ -83,6 +83,12 @@ class TextEncoder(Extractor):
         texts = data.table.texts.get(self.column, np.full(len(data), "", object))
         return self._encode_out_of_fold(texts, data.folds)
 
+    def term_sums(self, texts: np.ndarray) -> np.ndarray:
+        """Return what the terms of each text add to the scores, whatever its length."""
+        encoded = self._encode_in_slices(np.append(texts, ""), MEAN_MODEL)
+        sums = (encoded[:, 1:] - self.intercept.mean(axis=0)) * np.sqrt(encoded[:, :1])
+        return sums[:-1] - sums[-1]  # less the terms that even a blank text has
+
     def _encode_out_of_fold(self, texts: np.ndarray, folds: np.ndarray) -> np.ndarray:
         encoded = np.empty((len(texts), len(self.outputs)))
         for model in np.unique(folds % N_MODELS):

@@ -1,5 +1,8 @@
 """The methods of both network estimators."""
 
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
@@ -18,6 +21,7 @@ from skimbal._mlp.explain import weight_norms
 from skimbal._mlp.fit import FitResult, fit
 from skimbal._mlp.fitted import FittedMLP
 from skimbal._mlp.history import n_epochs
+from skimbal._mlp.key_words import key_words
 from skimbal._mlp.model import Model
 from skimbal._mlp.monotonic import (
     Constraints,
@@ -27,12 +31,20 @@ from skimbal._mlp.monotonic import (
 )
 from skimbal._mlp.out_of_fold import holds_out_enough, score_out_of_fold
 from skimbal._mlp.stream import StreamTrainer
-from skimbal._utils.arrays import Seed, draw_seed, take
+from skimbal._utils.arrays import Seed, draw_seed, is_empty, take
 from skimbal._utils.backend import start_tensorflow
 from skimbal._utils.base import LogOddsClassifier
-from skimbal._utils.explanation import Explanation, as_shares
+from skimbal._utils.explanation import Explanation, as_shares, explain_no_rows
 from skimbal._utils.labels import Labels, check_classes
 from skimbal._utils.out_of_fold import OutOfFold
+from skimbal._utils.priors import (
+    Prevalence,
+    bayes_offsets,
+    check_one_source,
+    class_shares,
+    fit_offsets,
+    read_prevalence,
+)
 
 if TYPE_CHECKING:
     import keras
@@ -227,10 +239,84 @@ class BaseMLP(LogOddsClassifier[FittedMLP]):
               an array of objects: numbers, text (for dates too) and NaN.
             - "feature_names": the columns' names, or "x0", "x1" and so on.
         """
+        return self._explain(X, with_trends=True)
+
+    def _explain(self, X: Any, with_trends: bool) -> Explanation:
+        if is_empty(X):
+            return explain_no_rows(self._fitted.schema.header, len(self.classes_))
         table = self._read(X)
         data = copy_cells(as_frame_or_matrix(X), table.schema.header)
         scores = self._fitted.predictor.decision_function(table)
-        return self._fitted.explainer.explain(table, scores, data)
+        return self._fitted.explainer.explain(table, scores, data, with_trends)
+
+    def _explain_without_trends(self, X: Any) -> Explanation:
+        """See `GivesReasons`."""
+        return self._explain(X, with_trends=False)
+
+    def _key_words(
+        self, column: int, cells: Sequence[object], codes: np.ndarray
+    ) -> Sequence[object]:
+        """See `GivesReasons`."""
+        return key_words(self._fitted.model, column, cells, codes)
+
+    def recalibrate(
+        self,
+        X: Any = None,
+        y: ArrayLike | None = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+        prevalence: Prevalence | None = None,
+    ) -> Self:
+        """Return a copy whose probabilities fit another base rate, with no training.
+
+        Each class's log-odds move by a constant, so the order of the rows stays. The
+        effect of any `class_weight` on the probabilities is undone too.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), default=None
+            New rows that have the new base rate.
+        y : array-like of shape (n_samples,), default=None
+            Their labels, which must include every class.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Their weights.
+        prevalence : float or dict, default=None
+            The new base rate, in place of `X` and `y`. A number is the share of the
+            class that :class:`ThresholdTuner` would flag: ``classes_[1]``, unless that
+            held over two thirds of the training rows. A dict gives shares by class.
+            Classes that it leaves out divide the rest, in their old proportions.
+
+        Returns
+        -------
+        estimator
+            A fitted copy.
+        """
+        check_one_source(X, y, prevalence, sample_weight)
+        old = self._priors()
+        if prevalence is None:
+            labels = Labels.read(y, sample_weight, self.classes_)
+            priors, log_odds = class_shares(labels), self.decision_function(X)
+            labels.check_length(len(log_odds))
+            return self._with_priors(priors, fit_offsets(old, priors, log_odds, labels))
+        totals = self._fitted.state.class_totals
+        priors = read_prevalence(prevalence, self.classes_, totals)
+        return self._with_priors(priors, bayes_offsets(old, priors))
+
+    def _priors(self) -> np.ndarray:
+        """See `HasPriors`."""
+        if not (priors := self._fitted.state.priors).all():
+            raise ValueError(
+                f"The model has seen no row of class "
+                f"{self.classes_.tolist()[priors.argmin()]!r}, so it has no "
+                "probabilities of it to recalibrate. Train it on some first."
+            )
+        return priors
+
+    def _with_priors(self, priors: np.ndarray, offsets: np.ndarray) -> Self:
+        """See `HasPriors`."""
+        other, state = copy(self), self._fitted.state.with_priors(priors, offsets)
+        other._result = replace(self._fitted, state=state)
+        return other
 
     def to_keras(self) -> "keras.Model":
         """Export the encoding, the networks and the calibration as one Keras model.

@@ -7,6 +7,7 @@ first dealt into two groups, whose Shapley values are exact (see `deeplift`). La
 feature's contribution goes to the columns that it was made from.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self, cast
@@ -20,7 +21,7 @@ from skimbal._encoding.encoder import FeatureEncoder, IdentityEncoder
 from skimbal._encoding.numeric import MAX_SPARSE_DENSITY, RobustScaler
 from skimbal._mlp.deeplift import ForwardPass, two_group_multipliers
 from skimbal._mlp.model import Model
-from skimbal._utils.arrays import Matrix, to_dense
+from skimbal._utils.arrays import Matrix, dense_columns, to_dense
 from skimbal._utils.explanation import Contributions, Explanation, gather
 from skimbal._utils.namespace import NUMPY
 from skimbal._utils.parallel import row_slices
@@ -33,14 +34,31 @@ class Explainer:
     model: Model
     column_means: np.ndarray | None  # needed only without an encoding, which centres
 
-    def explain(self, table: Table, scores: np.ndarray, data: Matrix) -> Explanation:
-        """Explain a table's `scores`. The user gave its rows as `data`."""
+    def explain(
+        self, table: Table, scores: np.ndarray, data: Matrix, with_trends: bool = True
+    ) -> Explanation:
+        """Explain a table's `scores`. The user gave its rows as `data`.
+
+        Without trends, the contributions lack what rows owe to being later than the
+        training rows, and so no longer add up to the scores.
+        """
         encoder, base = self.model.encoder, self._reference(table.values).scores
         totals = scores.reshape(len(table), -1) - base
 
         def of_slice(rows: slice) -> Contributions:
-            by_output = self.contributions(encoder.augment(table[rows])[:])
-            return list(map(_make_additive, by_output, totals[rows].T))
+            augmented = encoder.augment(table[rows])[:]
+            left_out = None if with_trends else self._is_past_trend(augmented)
+            by_output = []
+            for parts, total in zip(
+                self._by_feature(augmented), totals[rows].T, strict=True
+            ):
+                if left_out is not None:
+                    total = total - np.vecdot(parts[0], left_out)
+                    parts[0][left_out] = 0
+                by_output.append(
+                    _make_additive(self._by_column(parts, augmented), total)
+                )
+            return by_output
 
         slices = self.slices(len(table), AugmentedMatrix.from_parts(table.values, []))
         return gather(of_slice, slices, base, data, table.schema.header)
@@ -52,6 +70,10 @@ class Explainer:
 
     def contributions(self, rows: Matrix) -> Contributions:
         """Explain some rows of an augmented matrix."""
+        return [self._by_column(parts, rows) for parts in self._by_feature(rows)]
+
+    def _by_feature(self, rows: Matrix) -> Iterator[list[Matrix]]:
+        """Yield each output's contributions of the dense and of any sparse features."""
         reference, differences = (
             self._reference(rows),
             self.model.encoder.encode_parts(rows),
@@ -61,14 +83,26 @@ class Explainer:
         parts = list(zip(self._kernels, differences, strict=True))
 
         by_group = np.sum([kernel.products(own) for kernel, own in parts], axis=0)
-        return [
-            self._by_column(
-                [k.contributions(own, multipliers) for k, own in parts], rows
-            )
-            for multipliers in two_group_multipliers(
-                self.model, reference.forward_pass, by_group
-            )
-        ]
+        for multipliers in two_group_multipliers(
+            self.model, reference.forward_pass, by_group
+        ):
+            yield [kernel.contributions(own, multipliers) for kernel, own in parts]
+
+    def _is_past_trend(self, rows: Matrix) -> np.ndarray | None:
+        """Mark the features of a trend in time, in the rows that lie beyond its end.
+
+        A trend is not extrapolated, so all of those rows have the same such features.
+        """
+        encoder = self.model.encoder
+        if isinstance(encoder, IdentityEncoder):
+            return None
+        is_past = np.zeros((rows.shape[0], len(encoder.means)), bool)
+        for scaler in (b for b in encoder.blocks if isinstance(b, RobustScaler)):
+            for j, end in scaler.trend_ends.items():
+                is_past[:, encoder.feature_columns == j] = (
+                    dense_columns(rows, [j]) >= end
+                )
+        return is_past
 
     def _by_column(self, parts: list[Matrix], rows: Matrix) -> Matrix:
         """Sum the contributions of dense and of any sparse features, by column."""
@@ -230,8 +264,7 @@ class _ColumnMap:
         derived = encoder.derived_columns
         read = [
             (j,) if j < schema.width else derived[j - schema.width].sources
-            for block in encoder.blocks
-            for j in block.feature_columns.tolist()
+            for j in encoder.feature_columns.tolist()
         ]
         sources = [sorted(set(map(schema.source, own))) for own in read]
         columns = np.array([j for own in sources for j in own], np.intp)

@@ -17,6 +17,7 @@ from skimbal._encoding.encoder import Encoder
 from skimbal._mlp.losses import undo_focal
 from skimbal._persistence.codec import saved_as
 from skimbal._utils.namespace import Array, Namespace
+from skimbal._utils.priors import for_each_output
 
 # Applies dropout to the activations of the hidden layer with a given index.
 Dropout = Callable[[int, Array], Array]
@@ -98,12 +99,9 @@ class Calibration:
         """Map logits of shape (outputs, rows)."""
         return logits * self.scale + self.offsets[:, None]
 
-    def with_prior_correction(self, class_weight: np.ndarray) -> Self:
-        """Also divide each class's probability by its weight."""
-        shift = np.log(class_weight)
-        if len(self.offsets) == 1:
-            shift = np.diff(shift)
-        return replace(self, offsets=self.offsets - shift)
+    def shifted(self, offsets: np.ndarray) -> Self:
+        """Also add an offset to each class's log-probability."""
+        return replace(self, offsets=self.offsets + for_each_output(offsets))
 
 
 @saved_as("Model")

@@ -90,6 +90,33 @@ class TrainingState:
     calibration: Calibration  # the model's, before any prior correction
     best_epoch: int | None = None
     optimizer: OptimizerState | None = None  # kept only by `partial_fit`
+    # The classes' shares that `calibration` is for, unless those of the training rows.
+    calibrated_for: np.ndarray | None = None
+
+    @property
+    def priors(self) -> np.ndarray:
+        """The classes' shares that the model's probabilities are for."""
+        totals = self.calibrated_for
+        if totals is None:
+            totals = self.class_totals * self.class_weight
+        totals = totals * self._prior_correction
+        return totals / totals.sum()
+
+    def with_priors(self, priors: np.ndarray, offsets: np.ndarray) -> Self:
+        """Recalibrate for other shares, by an offset for each class."""
+        calibration = self.model.calibration.shifted(offsets)
+        return replace(
+            self,
+            model=replace(self.model, calibration=calibration),
+            calibration=self.calibration.shifted(offsets),
+            calibrated_for=priors / self._prior_correction,
+        )
+
+    @property
+    def _prior_correction(self) -> np.ndarray:
+        """The factor by which any prior correction multiplies each probability."""
+        offsets = self.model.calibration.offsets - self.calibration.offsets
+        return np.exp(np.append(0, offsets) if len(offsets) == 1 else offsets)
 
     def with_data(self, config: Config, encoded: EncodedData) -> Self:
         """Count rows that are about to be trained on, and take on their encoder."""
@@ -111,7 +138,7 @@ class TrainingState:
         best_epoch: int | None = None,
     ) -> Self:
         """Put trained members in the model, with their calibration."""
-        corrected = calibration.with_prior_correction(self.class_weight)
+        corrected = calibration.shifted(-np.log(self.class_weight))
         model = replace(
             self.model,
             ensemble=ensemble,

@@ -45,6 +45,11 @@ class Calibrator:
     @classmethod
     def fit(cls, held_out: HeldOut) -> Self:
         """Calibrate on rows that the model did not train on."""
+        if (class_weight := held_out.class_weight) is not None:
+            # Heavy rows would pass for many, so fit them as they are, and then shift.
+            sampled, (low, high) = cls.fit(held_out.as_sampled()), np.log(class_weight)
+            shift = high - low if held_out.positive else low - high
+            return replace(sampled, log_odds=sampled.log_odds + shift)
         curve, per_weight = held_out.curve, _rows_per_weight(held_out.labels)
         scores = curve.threshold[:0:-1].astype(np.float64)
         by_class = [per_weight * np.diff(c)[::-1] for c in (curve.tp, curve.fp)]

@@ -30,7 +30,6 @@ from skimbal._threshold.goal import (
 )
 from skimbal._threshold.scores import HeldOut, Response, find_saturation
 from skimbal._utils.arrays import Metadata, Seed, take, take_metadata
-from skimbal._utils.base import LogOddsClassifier
 from skimbal._utils.groups import Groups
 from skimbal._utils.labels import Labels
 from skimbal._utils.out_of_fold import (
@@ -179,7 +178,7 @@ class Trainer:
             return None
         labels = self.labels[out_of_fold.rows]
         held_out = replace(
-            self.response.score_rows(_Identity(labels), out_of_fold.log_odds, labels),
+            self.response.score_log_odds(out_of_fold.log_odds, labels),
             fold_sizes=out_of_fold.fold_sizes,
             rows=out_of_fold.rows,
             groups=out_of_fold.groups,
@@ -302,13 +301,3 @@ def _fit_out_of_fold(
     model: BaseEstimator, X: object, y: np.ndarray, metadata: Metadata
 ) -> tuple[BaseEstimator, OutOfFold | None]:
     return model, model._fit_out_of_fold(X, y, **metadata)
-
-
-class _Identity(LogOddsClassifier[Labels]):
-    """A classifier whose input is already log-odds, which gives any `Response`."""
-
-    def __init__(self, labels: Labels) -> None:
-        self._result = labels
-
-    def decision_function(self, X: np.ndarray) -> np.ndarray:
-        return X

@@ -220,7 +220,7 @@ def check_reusable(goal: Goal, held_out: HeldOut) -> None:
             "rows out for it, or pass retune a new X and y."
         )
     check_splits(goal, len(held_out.fold_sizes), held_out.leaks)
-    check_held_out(goal, held_out.labels, held_out.groups)
+    check_held_out(goal, held_out.as_sampled().labels, held_out.groups)
 
 
 def check_unweighted(goal: Goal, labels: Labels) -> None:

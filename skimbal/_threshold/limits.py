@@ -62,18 +62,30 @@ class Limit:
 
         Duplicates may come less often among new rows, so it must hold without them too.
         """
-        curve, groups = held_out.curve, held_out.groups
+        curve, groups, unit = held_out.curve, held_out.groups, self._unit(held_out)
         if groups.ids is None:
-            return self._test(curve, risk)
+            return self._test(curve, unit, risk)
         factor = self._design_effect(held_out, groups.ids)
-        effective = Curve(curve.threshold, curve.tp / factor, curve.fp / factor)
-        certified = self._test(effective, risk)
+        certified = self._test(curve, factor * unit, risk)
         if groups.are_duplicates:
-            certified &= self._test(held_out.distinct_curve, risk)
+            certified &= self._test(held_out.distinct_curve, unit, risk)
         return certified
 
-    def _test(self, curve: Curve, risk: float) -> np.ndarray:
-        """Do the same for the counts of independent rows."""
+    def _unit(self, held_out: HeldOut) -> float:
+        """Return the weight of the heaviest row in the rate, which is to count as one.
+
+        Sums of lighter rows vary less than the binomial test assumes, so it errs safe.
+        """
+        if (class_weight := held_out.class_weight) is None:
+            return 1
+        is_positive = np.arange(2) == held_out.positive
+        return class_weight[
+            rate_terms(self.rate, is_positive, np.ones(2, bool))[1]
+        ].max()
+
+    def _test(self, curve: Curve, unit: float, risk: float) -> np.ndarray:
+        """Do the same, where so much of a count is worth one independent row."""
+        curve = Curve(curve.threshold, curve.tp / unit, curve.fp / unit)
         if self.name == "min_precision":
             return _certify_precision(curve.tp, curve.fp, self.value, risk)
         if self.name == "min_recall":

@@ -21,6 +21,7 @@ from skimbal._persistence.codec import saved_as
 from skimbal._threshold.costs import RowCosts
 from skimbal._threshold.curve import Curve
 from skimbal._utils.arrays import take
+from skimbal._utils.base import LogOddsClassifier
 from skimbal._utils.groups import UNGROUPED, Groups
 from skimbal._utils.labels import Labels
 from skimbal._utils.unwrap import unwrap
@@ -47,6 +48,8 @@ class HeldOut:
     saturation: np.ndarray | None = None
     leaks: bool = False  # whether the user's split repeats them, or trains on them
     by_members: bool = False  # whether a fold is an ensemble member's validation rows
+    # The factor of each class in the weights, if they were `reweighted`.
+    class_weight: np.ndarray | None = None
 
     @classmethod
     def from_scores(
@@ -70,12 +73,29 @@ class HeldOut:
 
     @cached_property
     def distinct_curve(self) -> Curve:
-        """The unweighted curve on which duplicates with the same label count once."""
+        """The curve on which duplicates with the same label count once."""
         if self.groups.ids is None:
             return self.curve
         is_positive = self.labels.codes == self.positive
         keys = 2 * self.groups.ids + is_positive
-        return Curve.from_scores(is_positive, self.scores, 1 / np.bincount(keys)[keys])
+        weights = self.labels.row_weights / np.bincount(keys)[keys]
+        return Curve.from_scores(is_positive, self.scores, weights)
+
+    def reweighted(self, shares: np.ndarray) -> Self:
+        """Weight each class so that it has another share of the same total."""
+        labels = self.as_sampled().labels
+        class_weight = shares * labels.totals.sum() / labels.totals
+        weights = labels.row_weights * class_weight[labels.codes]
+        labels = replace(labels, weights=weights)
+        return replace(self, labels=labels, class_weight=class_weight)
+
+    def as_sampled(self) -> Self:
+        """Undo `reweighted`, which leaves the user's own weights, if there were any."""
+        if self.class_weight is None:
+            return self
+        weights = self.labels.row_weights / self.class_weight[self.labels.codes]
+        labels = replace(self.labels, weights=None if (weights == 1).all() else weights)
+        return replace(self, labels=labels, class_weight=None)
 
     def on_margins(self) -> Self:
         """Return the same rows, with any margins in place of their scores."""
@@ -171,6 +191,10 @@ class Response:
         """Score rows that the model did not train on, with margins if they saturate."""
         rows = HeldOut.from_scores(labels, self.scores(model, X), self.positive)
         return self.add_margins(rows, model, X)
+
+    def score_log_odds(self, log_odds: np.ndarray, labels: Labels) -> HeldOut:
+        """Do the same for a model whose decision function gave these log-odds."""
+        return self.score_rows(_Identity(labels), log_odds, labels)
 
     def add_margins(
         self, rows: HeldOut, model: BaseEstimator, X: Any, *, always: bool = False
@@ -268,3 +292,13 @@ def _check_one_score_a_class(classifier: BaseEstimator) -> None:
             "decision_function_shape='ovo' scores pairs of classes, but offsets need "
             "one score a class. Use decision_function_shape='ovr'."
         )
+
+
+class _Identity(LogOddsClassifier[Labels]):
+    """A classifier whose input is already log-odds, which gives any `Response`."""
+
+    def __init__(self, labels: Labels) -> None:
+        self._result = labels
+
+    def decision_function(self, X: np.ndarray) -> np.ndarray:
+        return X

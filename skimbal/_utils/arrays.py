@@ -29,6 +29,11 @@ def take(data: Any, rows: np.ndarray | slice | None) -> Any:
     return _safe_indexing(*indexable(data), rows)
 
 
+def is_empty(X: Any) -> bool:
+    """Return whether X is a batch of no rows, in any container."""
+    return _length(X) == 0
+
+
 def to_dense(matrix: Matrix) -> np.ndarray:
     """Return a sparse matrix as an array, and an array as it is."""
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()

@@ -1,7 +1,7 @@
-"""The result of `explain`, gathered from slices of rows."""
+"""The result of `explain`: gathering it from slices of rows, and taking one class."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypedDict
+from typing import Any, Protocol, TypedDict, cast, runtime_checkable
 
 import numpy as np
 from scipy import sparse
@@ -21,6 +21,65 @@ class Explanation(TypedDict):
     base_values: np.ndarray
     data: Matrix
     feature_names: list[str]
+
+
+class FlaggedExplanation(dict):
+    """A tuner's `Explanation`, which knows the one of two classes that it points to."""
+
+    classes: np.ndarray
+    positive: int
+
+    @classmethod
+    def from_explanation(
+        cls, explanation: Explanation, classes: np.ndarray, positive: int
+    ) -> Explanation:
+        """Turn a classifier's explanation towards the class of code `positive`."""
+        flagged = cls(explanation if positive else _negated(explanation))
+        flagged.classes, flagged.positive = classes, positive
+        return cast(Explanation, flagged)
+
+    def for_second_class(self) -> Explanation:
+        """Return the classifier's own explanation."""
+        explanation = cast(Explanation, self)
+        return explanation if self.positive else _negated(explanation)
+
+
+@runtime_checkable
+class GivesReasons(Protocol):
+    """A classifier of dates and text, whose reasons need more than `explain` gives."""
+
+    def _explain_without_trends(self, X: Any) -> Explanation:
+        """Explain, but leave out what rows get only for being later than training."""
+
+    def _key_words(
+        self, column: int, cells: Sequence[object], codes: np.ndarray
+    ) -> Sequence[object]:
+        """Cut any free text down to the words that speak most for each row's class."""
+
+
+def explain_no_rows(header: Header, n_classes: int) -> Explanation:
+    """Return the explanation of an empty batch."""
+    base = np.zeros(1 if n_classes == 2 else n_classes)
+    return gather(lambda rows: [], [], base, np.empty((0, header.n_columns)), header)
+
+
+def select_classes(values: Any, codes: np.ndarray) -> Matrix:
+    """Return what an explanation's `values` add to one class of each row."""
+    if not sparse.issparse(values):
+        values = np.asarray(values)
+    if values.ndim == 2:
+        signed = np.where(codes, 1, -1)[:, np.newaxis]
+        return (
+            sparse.csr_array(values.multiply(signed))
+            if sparse.issparse(values)
+            else values * signed
+        )
+    if isinstance(values, np.ndarray):
+        return values[np.arange(len(codes)), :, codes]
+    rows, columns, outputs = values.coords
+    own = outputs == codes[rows]
+    entries = values.data[own], (rows[own], columns[own])
+    return sparse.csr_array(entries, values.shape[:2])
 
 
 def gather(
@@ -51,6 +110,11 @@ def as_shares(sizes: np.ndarray) -> np.ndarray:
     """Scale the columns' importances to sum to one. If none has any, all are equal."""
     total = sizes.sum()
     return sizes / total if total > 0 else np.full(len(sizes), 1 / len(sizes))
+
+
+def _negated(explanation: Explanation) -> Explanation:
+    values, base = explanation["values"], explanation["base_values"]
+    return {**explanation, "values": -values, "base_values": -base}
 
 
 def _dense(

@@ -175,7 +175,7 @@ def positive_class(labels: Labels, pos_label: Label | None) -> int | None:
             "threshold needs rows of both classes; add some."
         )
     if pos_label is None:
-        return _guess_positive(labels) if len(classes) == 2 else None
+        return guess_positive(labels, "Set pos_label") if len(classes) == 2 else None
     if len(classes) > 2:
         raise ValueError(
             f"pos_label={pos_label!r} needs two classes, but y has {len(classes)}. "
@@ -195,7 +195,8 @@ def default_positive(share: float) -> int:
     return 1 if share <= 2 / 3 else 0
 
 
-def _guess_positive(labels: Labels) -> int:
+def guess_positive(labels: Labels, remedy: str) -> int:
+    """Choose between two classes, and warn if that is in doubt."""
     classes = labels.classes.tolist()
     share = np.count_nonzero(labels.codes) / len(labels)
     if 1 / 3 <= share <= 2 / 3:  # as in a table of counts, where the weights tell
@@ -207,7 +208,7 @@ def _guess_positive(labels: Labels) -> int:
     if text_with_no_rare_class or one_is_passed_over:
         warnings.warn(
             f"Taking {classes[positive]!r} as the positive class, where {classes[1]!r} "
-            f"holds {share:.0%} of the rows. Set pos_label to confirm or change that.",
+            f"holds {share:.0%} of the rows. {remedy} to confirm or change that.",
             stacklevel=4,
         )
     return positive

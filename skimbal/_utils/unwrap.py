@@ -1,10 +1,17 @@
 """Taking pipelines, tuners and searches apart."""
 
+from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
+from typing import Any, Self
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+
+from skimbal._utils.arrays import is_empty
+from skimbal._utils.explanation import Explanation
 
 
 @dataclass(frozen=True)
@@ -47,3 +54,68 @@ def unwrap(estimator: BaseEstimator, *, fitted: bool, prefix: str = "") -> list[
     if step.is_tuner:
         return [step, *unwrap(estimator.estimator_, fitted=True)]
     return [step]
+
+
+def with_last_step(estimator: BaseEstimator, last: object) -> BaseEstimator:
+    """Return a fitted estimator's copy, which shares all but its classifier."""
+    if isinstance(estimator, FrozenEstimator):
+        return FrozenEstimator(with_last_step(estimator.estimator, last))
+    if isinstance(estimator, Pipeline):
+        *others, (name, inner) = estimator.steps
+        estimator = copy(estimator)
+        estimator.steps = [*others, (name, with_last_step(inner, last))]
+        return estimator
+    if hasattr(estimator, "best_estimator_"):
+        estimator = copy(estimator)
+        estimator.best_estimator_ = with_last_step(estimator.best_estimator_, last)
+        return estimator
+    return last
+
+
+@dataclass(frozen=True)
+class LastStep:
+    """The classifier within a fitted estimator, and the way that new rows reach it."""
+
+    estimator: BaseEstimator
+    transformers: tuple[BaseEstimator, ...]
+
+    @classmethod
+    def from_estimator(cls, estimator: BaseEstimator) -> Self:
+        *others, last = unwrap(estimator, fitted=True) or [Step(estimator, "")]
+        transformers = (
+            step.estimator
+            for step in others
+            if hasattr(step.estimator, "transform") and not step.is_sampler
+        )
+        return cls(last.estimator, tuple(transformers))
+
+    def transform(self, X: Any) -> Any:
+        """Return the rows as the classifier gets them."""
+        if self.transformers and is_empty(X):  # which most transformers refuse
+            return []
+        for step in self.transformers:
+            X = step.transform(X)
+        return X
+
+    @property
+    def names(self) -> list[str] | None:
+        """The names that the transformers give to columns that reach it unnamed."""
+        if hasattr(self.estimator, "feature_names_in_"):
+            return None
+        names = None
+        for step in self.transformers:
+            names = _names_out(step, names)
+        return None if names is None else names.tolist()
+
+    def explain(self, X: Any) -> Explanation:
+        """Have the classifier explain the columns that reach it."""
+        explanation = self.estimator.explain(self.transform(X))
+        explanation["feature_names"] = self.names or explanation["feature_names"]
+        return explanation
+
+
+def _names_out(step: BaseEstimator, names: np.ndarray | None) -> np.ndarray | None:
+    """Return the names of a step's columns, unless it or a part of it gives none."""
+    with suppress(AttributeError):
+        return step.get_feature_names_out(getattr(step, "feature_names_in_", names))
+    return None

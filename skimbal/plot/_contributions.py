@@ -1,8 +1,8 @@
 """From an estimator and rows to what `ExplanationDisplay` draws.
 
-`Explainer` finds the model inside an estimator, and has it explain the rows.
+`ExplainedEstimator` finds the model and the threshold inside an estimator.
 `ClassContributions` is the part of the result that is about one class. The functions
-after it rank and format the cells that are shown beside the contributions.
+after it rank the cells that are shown beside the contributions.
 """
 
 from collections.abc import Mapping
@@ -19,53 +19,49 @@ from scipy.stats import rankdata
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from skimbal._columns.cells import EXACT_INTEGERS, is_missing
 from skimbal._columns.containers import Column, UniqueValues
+from skimbal._columns.formatting import format_cell
 from skimbal._columns.inference import fit_kind
 from skimbal._mlp.estimator import BaseMLP
 from skimbal._utils.arrays import Label, Matrix, to_dense
-from skimbal._utils.explanation import Explanation
+from skimbal._utils.explanation import Explanation, FlaggedExplanation, select_classes
 from skimbal._utils.labels import Labels, positive_class
-from skimbal._utils.unwrap import unwrap
+from skimbal._utils.unwrap import LastStep, unwrap
 from skimbal.discriminant import FisherDiscriminant
 from skimbal.plot._scores import GoalSummary
 from skimbal.tuner import ThresholdTuner
 
 KEYS = ("values", "base_values", "data", "feature_names")
-MAX_CHARACTERS = 32
 
 
 @dataclass(frozen=True)
-class Explainer:
+class ExplainedEstimator:
     """A model that explains, the steps before it, and any tuners around them."""
 
-    model: BaseMLP | FisherDiscriminant
-    transformers: list[BaseEstimator]
+    last_step: LastStep
     tuners: list[ThresholdTuner]  # from the outermost, which decides
 
     @classmethod
     def from_estimator(cls, estimator: BaseEstimator) -> Self:
         """Take a fitted estimator apart."""
-        steps = unwrap(estimator, fitted=True)
-        model = steps[-1].estimator if steps else estimator
-        check_is_fitted(model)
+        last_step = LastStep.from_estimator(estimator)
+        check_is_fitted(model := last_step.estimator)
         if not isinstance(model, BaseMLP | FisherDiscriminant):
             raise TypeError(
                 f"{type(model).__name__} has no explain method of skimbal's. Pass a "
                 "network or a FisherDiscriminant, bare or inside a ThresholdTuner, a "
                 "pipeline or a search with refit."
             )
-        transformers = [
-            step.estimator
-            for step in steps[:-1]
-            if hasattr(step.estimator, "transform") and not step.is_sampler
-        ]
-        tuners = [step.estimator for step in steps if step.is_tuner]
-        return cls(model, transformers, tuners)
+        steps = unwrap(estimator, fitted=True)
+        return cls(last_step, [step.estimator for step in steps if step.is_tuner])
+
+    @property
+    def model(self) -> BaseMLP | FisherDiscriminant:
+        return self.last_step.estimator
 
     def as_rows(self, X: ArrayLike) -> ArrayLike:
         """Turn a bare dict, Series or vector into one row. Leave all else as it is."""
-        first_step = (*self.transformers, self.model)[0]
+        first_step = (*self.last_step.transformers, self.model)[0]
         if isinstance(X, Mapping) and not sparse.issparse(X):
             X = [X]
         # A vectoriser has no columns, and takes each item of X as a row.
@@ -76,16 +72,6 @@ class Explainer:
         if isinstance(X, list) and X and isinstance(X[0], Mapping):
             return X if isinstance(first_step, BaseMLP) else _frame_for(first_step, X)
         return X[None] if isinstance(X, np.ndarray) and X.ndim == 1 else X
-
-    def explain(self, X: ArrayLike) -> Explanation:
-        """Explain the columns that reach the model, by the names the steps give."""
-        names = None
-        for step in self.transformers:
-            X, names = step.transform(X), _names_out(step, names)
-        explanation = self.model.explain(X)
-        if names is None or hasattr(self.model, "feature_names_in_"):
-            return explanation
-        return {**explanation, "feature_names": names.tolist()}
 
     def class_to_explain(self, pos_label: Label | None) -> Label:
         """Return the class that was asked for, else the flagged or the rare one."""
@@ -131,13 +117,6 @@ class Explainer:
         return self.model._fitted.state.class_totals
 
 
-def _names_out(step: BaseEstimator, names: np.ndarray | None) -> np.ndarray | None:
-    """Return the names of a step's columns, unless it or a part of it gives none."""
-    with suppress(AttributeError):
-        return step.get_feature_names_out(getattr(step, "feature_names_in_", names))
-    return None
-
-
 def _frame_for(
     first_step: BaseEstimator, records: list[Mapping[str, object]]
 ) -> ArrayLike:
@@ -180,6 +159,11 @@ class ClassContributions:
                 f"explanation must be a dict with the keys {KEYS}, as model.explain(X) "
                 "returns. To start from a model, call from_estimator."
             )
+        if isinstance(explanation, FlaggedExplanation):
+            classes = explanation.classes if classes is None else classes
+            if pos_label is None:
+                pos_label = np.array(classes).tolist()[explanation.positive]
+            explanation = explanation.for_second_class()
         values, base = explanation["values"], np.asarray(explanation["base_values"])
         n_classes = 2 if base.ndim == 1 else base.shape[1]
         labels = (
@@ -196,17 +180,14 @@ class ClassContributions:
                 "of them, and with an explanation, classes=model.classes_ too."
             )
         code = n_classes - 1 if pos_label is None else labels.index(pos_label)
-        if n_classes > 2:
-            own, base = _select_class(values, code), base[:, code]
-        elif code == 0:
-            own, base = -_as_matrix(values), -base
-        else:
-            own = _as_matrix(values)
+        own = select_classes(values, np.full(len(base), code))
+        base = base[:, code] if n_classes > 2 else base if code else -base
         names = [
             format_cell(name)
             for name in np.asarray(explanation["feature_names"], object)
         ]
-        data = _as_matrix(explanation["data"])
+        data = explanation["data"]
+        data = sparse.csr_array(data) if sparse.issparse(data) else np.asarray(data)
         return cls(own, base, data, names, labels[code], are_log_odds=n_classes == 2)
 
     def __len__(self) -> int:
@@ -263,38 +244,3 @@ def top_cell(cells: np.ndarray, values: np.ndarray) -> str | None:
     if means.max() <= 0:
         return None
     return format_cell(cells[np.argmax(codes == means.argmax())])
-
-
-def format_cell(cell: object) -> str:
-    """Write a cell or a name on one short line."""
-    printable = (c if c.isprintable() else " " for c in _to_text(cell))
-    text = " ".join("".join(printable).split()) or '""'
-    if len(text) <= MAX_CHARACTERS:
-        return text
-    # The end is kept too, since long ids and names often differ only there.
-    return f"{text[: MAX_CHARACTERS - 11]}…{text[-10:]}"
-
-
-def _to_text(cell: object) -> str:
-    """Keep every digit of a whole number, round a fraction, and drop a midnight."""
-    if is_missing(cell):
-        return "missing"
-    if not isinstance(cell, float | np.floating):
-        return str(cell).removesuffix(" 00:00:00")
-    number = float(cell)
-    if abs(number) <= EXACT_INTEGERS and number.is_integer():
-        return str(int(number))
-    return f"{number:.2f}" if 100 <= abs(number) < EXACT_INTEGERS else f"{number:.4g}"
-
-
-def _as_matrix(values: ArrayLike) -> Matrix:
-    return sparse.csr_array(values) if sparse.issparse(values) else np.asarray(values)
-
-
-def _select_class(values: ArrayLike, code: int) -> Matrix:
-    if not isinstance(values, sparse.coo_array):
-        return np.asarray(values)[:, :, code]
-    rows, columns, codes = values.coords
-    own = codes == code
-    entries = values.data[own], (rows[own], columns[own])
-    return sparse.csr_array(entries, values.shape[:2])

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
+from skimbal._columns.formatting import format_cell
 from skimbal._utils.arrays import Label
 from skimbal._utils.explanation import Explanation
 from skimbal._utils.validation import check_number
 from skimbal.plot._contributions import (
     ClassContributions,
-    Explainer,
+    ExplainedEstimator,
     cell_ranks,
-    format_cell,
     top_cell,
 )
 from skimbal.plot._drawing import BLUE, GUIDE_LINE, RED, new_axes, styled
@@ -41,11 +41,11 @@ class ExplanationDisplay:
     Parameters
     ----------
     explanation : dict
-        What `explain` returned.
+        What the `explain` of a model or of a tuner returned.
     classes : array-like of shape (n_classes,), default=None
-        The model's `classes_`; by default their positions.
+        The model's `classes_`; by default a tuner's own, or else their positions.
     pos_label : int, float, bool or str, default=None
-        The class to give reasons for; by default the last.
+        The class to give reasons for; by default a tuner's own, or else the last.
     threshold : float, default=None
         A threshold to mark for one row, in log-odds of `pos_label`.
     is_categorical : list of bool of shape (n_features,), default=None
@@ -112,6 +112,10 @@ class ExplanationDisplay:
         contributions = ClassContributions.from_explanation(
             self.explanation, self.classes, self.pos_label
         )
+        if not len(contributions):
+            raise ValueError(
+                "The explanation has no rows, so there is nothing to draw."
+            )
         columns = contributions.top_columns(max_columns)
         if ax is None:
             longest = max((len(contributions.names[j]) for j in columns), default=0)
@@ -166,18 +170,18 @@ class ExplanationDisplay:
         ExplanationDisplay
             The display, already drawn.
         """
-        explainer = Explainer.from_estimator(estimator)
-        X, classes = explainer.as_rows(X), explainer.model.classes_
-        explanation = explainer.explain(X)
+        explained = ExplainedEstimator.from_estimator(estimator)
+        X, classes = explained.as_rows(X), explained.model.classes_
+        explanation = explained.last_step.explain(X)
         is_one_row = len(explanation["base_values"]) == 1
         if pos_label is None and len(classes) > 2 and is_one_row:
             pos_label = estimator.predict(X).item()
         display = cls(
             explanation,
             classes=classes,
-            pos_label=explainer.class_to_explain(pos_label),
-            threshold=explainer.threshold,
-            is_categorical=explainer.is_categorical,
+            pos_label=explained.class_to_explain(pos_label),
+            threshold=explained.threshold,
+            is_categorical=explained.is_categorical,
         )
         return display.plot(ax, max_columns=max_columns, **kwargs)
 

@@ -1,0 +1,102 @@
+"""A tuned model for another base rate: the classifier's offsets, and then its rule.
+
+With new labelled rows, the rule is tuned on those. With only a prevalence, the stored
+held-out rows stand for the new population: their scores take the classifier's offsets,
+and each class is weighted to its new share.
+"""
+
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import logit
+
+from skimbal._threshold.model import TunedModel
+from skimbal._threshold.objectives import Objective
+from skimbal._threshold.scores import HeldOut, Response
+from skimbal._threshold.tuning import Tuning
+from skimbal._utils.labels import Labels
+from skimbal._utils.priors import (
+    HasPriors,
+    Prevalence,
+    bayes_offsets,
+    class_shares,
+    fit_offsets,
+    for_each_output,
+    read_prevalence,
+)
+from skimbal._utils.unwrap import unwrap, with_last_step
+
+
+def recalibrate_on_labelled(
+    model: TunedModel,
+    objective: Objective,
+    X: Any,
+    labels: Labels,
+    groups: ArrayLike | None,
+) -> TunedModel:
+    """Fit the offsets and the rule on new labelled rows."""
+    priors, rows = (
+        class_shares(labels),
+        model.response.score_rows(model.estimator, X, labels),
+    )
+    offsets = _fit_offsets(model, priors, rows)
+    shifted = _with_priors(model, priors, offsets)
+    return shifted.retune_on_labelled(model.goal, objective, X, labels, groups)
+
+
+def recalibrate_to_prevalence(
+    model: TunedModel, objective: Objective, prevalence: Prevalence
+) -> TunedModel:
+    """Fit them on the held-out rows, as if their classes had other shares."""
+    goal, tuning, old = model.goal, model.tuning, _classifier(model)._priors()
+    if (held_out := tuning.held_out) is None:
+        priors = read_prevalence(prevalence, goal.classes, old, goal.positive)
+        offsets = bayes_offsets(old, priors)
+    else:
+        shares = class_shares(held_out.labels)
+        priors = read_prevalence(prevalence, goal.classes, shares, goal.positive)
+        offsets = _fit_offsets(model, priors, held_out)
+        held_out = _shifted(model.response, held_out, offsets).reweighted(priors)
+    if (unlabelled := tuning.unlabelled) is not None:
+        unlabelled = _shifted(model.response, unlabelled, offsets)
+    tuning = Tuning(tuning.rule, held_out, unlabelled=unlabelled)
+    shifted = replace(_with_priors(model, priors, offsets), tuning=tuning)
+    return shifted.retune(goal, objective)
+
+
+def _classifier(model: TunedModel) -> HasPriors:
+    return cast(HasPriors, unwrap(model.estimator, fitted=True)[-1].estimator)
+
+
+def _with_priors(
+    model: TunedModel, priors: np.ndarray, offsets: np.ndarray
+) -> TunedModel:
+    classifier = _classifier(model)._with_priors(priors, offsets)
+    return replace(model, estimator=with_last_step(model.estimator, classifier))
+
+
+def _fit_offsets(model: TunedModel, priors: np.ndarray, rows: HeldOut) -> np.ndarray:
+    log_odds = _log_odds(model.response, rows)
+    return fit_offsets(_classifier(model)._priors(), priors, log_odds, rows.labels)
+
+
+def _shifted(response: Response, rows: HeldOut, offsets: np.ndarray) -> HeldOut:
+    """Return the rows with the scores that the recalibrated classifier would give."""
+    log_odds = _log_odds(response, rows) + for_each_output(offsets)
+    scored = response.score_log_odds(log_odds, rows.labels)
+    return replace(
+        rows, scores=scored.scores, margins=scored.margins, saturation=scored.saturation
+    )
+
+
+def _log_odds(response: Response, rows: HeldOut) -> np.ndarray:
+    """Recover the classifier's decision function from the rows' scores."""
+    if rows.positive is None:
+        return rows.scores
+    scores = rows.on_margins().scores
+    if response.method == "predict_proba" and rows.margins is None:
+        limits = np.finfo(np.float64)
+        scores = logit(scores.clip(limits.tiny, 1 - limits.eps))
+    return scores if rows.positive == 1 else -scores
