@@ -1,5 +1,6 @@
-"""How the tuner's rules do on new rows: their scores, limits and savings."""
+"""How the tuner's rules do on new rows: their scores, limits, savings and intervals."""
 
+from dataclasses import dataclass
 from functools import cache, partial
 from itertools import product
 
@@ -7,16 +8,22 @@ import _data
 import numpy as np
 import pandas as pd
 from _common import cpu_seconds, fit, mean, mean_and_error, run
-from scipy.special import expit
+from scipy.special import expit, logit
 from scipy.stats import norm
 from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression, Perceptron
-from sklearn.metrics import f1_score, make_scorer
+from sklearn.metrics import (
+    average_precision_score,
+    f1_score,
+    make_scorer,
+    roc_auc_score,
+)
 from sklearn.model_selection import StratifiedKFold, TunedThresholdClassifierCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
@@ -448,6 +455,100 @@ def coverage(n_samples=2000):
         }
 
 
+@dataclass(frozen=True)
+class Study:
+    """A way to sample rows whose scores are normal, and higher for the positives."""
+
+    n_positives: int  # as expected, before any sampling by weight
+    prevalence: float = 0.05
+    separation: float = 2.0
+    hidden: float = 0.0  # the share of positives that score as negatives do
+    group_size: float = 1  # the mean; a group shares its label and 70% of the noise
+    weights: str = "none"
+
+    def tuner(self):
+        """Return the right model, but for hidden positives, with a midway threshold."""
+        model, d = LogisticRegression(), self.separation
+        model.classes_, model.coef_ = np.arange(2), np.array([[d]])
+        model.intercept_ = logit([self.prevalence]) - d**2 / 2
+        tuner = ThresholdTuner(FrozenEstimator(model), threshold=0.2, costs=COSTS)
+        return tuner.fit([[0], [1]], [0, 1])
+
+    def draw(self, rng):
+        n = round(self.n_positives / self.prevalence)
+        y = (rng.random(n) < self.prevalence).astype(int)
+        weights = {
+            "none": np.ones(n),
+            "case-control": np.where(y, 1, 0.5 / self.prevalence),
+            "skewed": 1 + 3 * rng.lognormal(size=n),
+        }[self.weights]
+        shift = self.separation * y * (rng.random(n) >= self.hidden)
+        shared = rng.normal(shift, np.sqrt(0.7))
+        kept = np.flatnonzero(rng.random(n) < 1 / weights)
+        rows = kept.repeat(rng.geometric(1 / self.group_size, len(kept)))
+        X = rng.normal(shared[rows], np.sqrt(0.3))[:, None]
+        return {"X": X, "y": y[rows], "sample_weight": weights[rows], "groups": rows}
+
+    def truth(self):
+        """Return scikit-learn's metrics of the population, as a fine weighted grid."""
+        x = np.linspace(-7, 13, 40_001)
+        of_negative, shifted = norm.pdf(x), norm.pdf(x - self.separation)
+        of_positive = self.hidden * of_negative + (1 - self.hidden) * shifted
+        w = np.r_[(1 - self.prevalence) * of_negative, self.prevalence * of_positive]
+        X, y, tuner = np.r_[x, x][:, None], np.arange(2).repeat(len(x)), self.tuner()
+        flagged, p = tuner.predict(X), tuner.predict_proba(X)[:, 1]
+        return pd.Series(
+            {
+                "recall": np.average(flagged, weights=w * y),
+                "precision": np.average(y, weights=w * flagged),
+                "npv": np.average(1 - y, weights=w * (1 - flagged)),
+                "f1": f1_score(y, flagged, sample_weight=w),
+                "cost": -tuner.score(X, y, w),
+                "average_precision": average_precision_score(y, X, sample_weight=w),
+                "roc_auc": roc_auc_score(y, X, sample_weight=w),
+                "brier": np.average((p - y) ** 2, weights=w),
+                "prevalence": self.prevalence,
+                "mean_probability": np.average(p, weights=w),
+            }
+        )
+
+
+STUDIES = {
+    "200 positives": Study(200),
+    "30 positives": Study(30),
+    "12 positives": Study(12),
+    "12 positives, weak model": Study(12, separation=1),
+    "25 positives, near-perfect model": Study(25, separation=5),
+    "The same, but 8% are hidden": Study(25, separation=5, hidden=0.08),
+    "20 positive groups of about 4": Study(20, group_size=4),
+    "100 positive groups of about 4": Study(100, group_size=4),
+    "Case-control, 100 cases": Study(100, 0.02, weights="case-control"),
+    "Case-control, 20 cases": Study(20, 0.02, weights="case-control"),
+    "Case-control, strong model": Study(100, 0.02, 3.5, weights="case-control"),
+    "Skewed weights, 35 positives": Study(120, weights="skewed"),
+    "Skewed weights and groups": Study(120, group_size=4, weights="skewed"),
+}
+
+
+def intervals(n_samples=1000):
+    """How often `report`'s 95% intervals cover the truth, and how wide they are.
+
+    In brackets is the median width, over that of the middle 95% of the estimates.
+    """
+    for name, study in STUDIES.items():
+        rng, tuner, truth = np.random.default_rng(0), study.tuner(), study.truth()
+        reports = (tuner.report(**study.draw(rng)) for _ in range(n_samples))
+        found = pd.concat(report.to_frame() for report in reports)
+        row = {"Study": name}
+        for metric, true in truth.items():
+            own = found[(found.metric == metric) & found.value.notna()]
+            covers = (own.low <= true) & (true <= own.high)
+            spread = np.ptp(own.value.quantile([0.025, 0.975]))
+            width = (own.high - own.low).median() / spread
+            row[metric] = f"{covers.mean():.3f} ({width:.1f})"
+        yield row
+
+
 PARTS = [
     tuners_binary,
     tuners_unseen,
@@ -457,6 +558,7 @@ PARTS = [
     simulated_costs,
     creditcard_costs,
     coverage,
+    intervals,
 ]
 
 if __name__ == "__main__":

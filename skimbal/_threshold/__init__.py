@@ -9,6 +9,7 @@ Start at `ThresholdTuner.fit`, which takes these steps:
    costs are example-dependent, or by offsets if the task is `multiclass`.
 4. `model` holds the result, which predicts and can be tuned again.
 
-`report` writes the summary, from an `evaluation` of all the rows or of `segments`.
+`report` scores rows and takes their `metrics`, overall and by `segments`. Those and
+their intervals come from `evaluation` and `ranking`, and `summary` puts them in words.
 `tune_threshold` is steps 1 and 3 alone.
 """

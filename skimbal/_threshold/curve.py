@@ -16,6 +16,20 @@ from skimbal._utils.metrics import ratio
 _COUNTS = ("tp", "fp", "fn", "tn")
 _RATES = ("precision", "recall", "fpr", "alert_rate")
 
+# The cells of a confusion matrix, by whether a row is positive and is flagged.
+_TP, _FP, _FN, _TN = (True, True), (False, True), (True, False), (False, False)
+# Each rate is the share of its hits among its hits and misses. These are their cells.
+RATE_CELLS = {
+    "alert_rate": ([_TP, _FP], [_FN, _TN]),
+    "recall": ([_TP], [_FN]),
+    "precision": ([_TP], [_FP]),
+    "fpr": ([_FP], [_TN]),
+    "specificity": ([_TN], [_FP]),
+    "npv": ([_TN], [_FN]),
+    "jaccard": ([_TP], [_FP, _FN]),
+    "prevalence": ([_TP, _FN], [_FP, _TN]),
+}
+
 
 @dataclass(frozen=True)
 class Curve:
@@ -109,13 +123,11 @@ def rate_terms(
     rate: str, is_positive: np.ndarray, is_flagged: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Mark the rows in the numerator of one of the rates, and in its denominator."""
-    among = {
-        "alert_rate": np.ones_like(is_positive),
-        "recall": is_positive,
-        "precision": is_flagged,
-        "fpr": ~is_positive,
-    }[rate]
-    return among & (is_positive if rate == "precision" else is_flagged), among
+    hits, misses = (
+        np.any([(is_positive == a) & (is_flagged == b) for a, b in cells], axis=0)
+        for cells in RATE_CELLS[rate]
+    )
+    return hits, hits | misses
 
 
 def spread(n_points: int, at_most: int) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 The design effect is the variance of a rate among grouped rows, over its variance among
 as many independent ones. Dividing the counts by it gives an effective sample size, for
-the intervals of `summary` and for the tests behind `confidence`.
+the intervals of `report` and for the tests behind `confidence`.
 
 References
 ----------
@@ -16,7 +16,7 @@ number of positive counts estimated from survey data".
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import norm, t
+from scipy.special import ndtri, stdtrit
 
 from skimbal._utils.metrics import ratio
 
@@ -60,7 +60,7 @@ def variance_of_mean(sums: Sums) -> float:
     if n_groups < 2:
         return mean**2
     residuals = (sums.part - mean * sums.whole) / sums.whole.sum()
-    for_few_groups = (t.ppf(0.975, n_groups - 1) / norm.ppf(0.975)) ** 2
+    for_few_groups = (stdtrit(n_groups - 1, 0.975) / ndtri(0.975)) ** 2
     return residuals @ residuals * n_groups / (n_groups - 1) * for_few_groups
 
 

@@ -10,17 +10,17 @@ Fay and Feuer (1997), "Confidence intervals for directly standardized rates: a m
 based on the gamma distribution", for the limits of a weighted sum of rare events.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.stats import beta, gamma
+from scipy.special import betaincinv, gammaincinv
 
 from skimbal._threshold.costs import cost_matrix
-from skimbal._threshold.curve import rate_terms
+from skimbal._threshold.curve import RATE_CELLS, rate_terms
 from skimbal._threshold.design_effect import Sums, design_effect, variance_of_mean
 from skimbal._threshold.goal import Goal
 from skimbal._threshold.limits import Limit
@@ -29,7 +29,7 @@ from skimbal._utils.groups import Groups
 from skimbal._utils.labels import Labels
 from skimbal._utils.metrics import ratio
 
-_TAIL = 0.025
+TAIL = 0.025  # the chance that a 95% interval leaves on either side
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,13 @@ class Estimate:
         below = np.hypot(self.value - self.low, other.high - other.value)
         above = np.hypot(self.high - self.value, other.value - other.low)
         return type(self)(value, value - below, value + above)
+
+    def transformed(self, increasing: Callable[[float], float]) -> Self:
+        """Return the estimate of an increasing function of the value."""
+        return type(self)(*map(increasing, (self.value, self.low, self.high)))
+
+
+UNDEFINED = Estimate(np.nan, np.nan, np.nan)
 
 
 @dataclass(frozen=True)
@@ -75,7 +82,7 @@ class WeightedCount:
         rest_total = rest.total + rest.unseen
         scale = self.variance / self.total
         rest_scale = (rest.variance + rest.unseen**2) / rest_total
-        share = beta.ppf(_TAIL, self.total / scale, rest_total / rest_scale)
+        share = betaincinv(self.total / scale, rest_total / rest_scale, TAIL)
         return share * scale / (share * scale + (1 - share) * rest_scale)
 
 
@@ -110,6 +117,8 @@ class Proportion:
     @property
     def estimate(self) -> Estimate:
         """The proportion and its interval: Clopper-Pearson's, if weights are equal."""
+        if not self.whole:
+            return UNDEFINED
         low = self.hits.least_share(self.misses)
         return Estimate(self.value, low, 1 - self.misses.least_share(self.hits))
 
@@ -139,7 +148,7 @@ class Outcomes:
 
     labels: Labels
     predicted: np.ndarray
-    rows: np.ndarray  # positions in X, which repeat if several folds held a row out
+    rows: np.ndarray  # their numbers, which repeat if several folds held a row out
     groups: Groups
     costs: np.ndarray | None  # of each row's prediction, if it were of each class
 
@@ -153,13 +162,22 @@ class Outcomes:
         return cls(held_out.labels, predicted, rows, held_out.groups, costs)
 
     def __getitem__(self, part: np.ndarray) -> Self:
+        """Return some rows, numbered anew so that sums over them skip the rest."""
+        groups = self.groups[part]
+        if groups.ids is not None:
+            groups = replace(groups, ids=_renumber(groups.ids))
         return type(self)(
             self.labels[part],
             self.predicted[part],
-            self.rows[part],
-            self.groups[part],
+            _renumber(self.rows[part]),
+            groups,
             None if self.costs is None else self.costs[part],
         )
+
+    @property
+    def group_ids(self) -> np.ndarray:
+        """The number of each row's group, which may be of that row alone."""
+        return self.rows if self.groups.ids is None else self.groups.ids
 
     def count(self, among: np.ndarray | bool = True) -> int:
         """Count the marked rows that have some weight, each only once."""
@@ -174,22 +192,13 @@ class Outcomes:
         return rate_terms(rate, self.labels.codes == code, self.predicted == code)
 
     def proportion(self, rate: str, code: int) -> Proportion:
-        """Measure one of a `Curve`'s rates, for one class against the rest."""
+        """Measure one of `RATE_CELLS`, for one class against the rest."""
         event, among = self.terms(rate, code)
-        if not self.count(among):
+        if not (whole := self._by_row(among)).any():
             return Proportion()
-        actual, flagged = self.labels.codes == code, self.predicted == code
-        # The rows of the same class, and of the same prediction, as a hit and a miss.
-        everyone = np.ones_like(actual)
-        hit_class, miss_class = {
-            "alert_rate": (everyone, everyone),
-            "precision": (actual, ~actual),
-        }.get(rate, (among, among))
-        miss_prediction = flagged if rate == "precision" else ~flagged
-        hits = self._weigh(event, among, self._peers(hit_class, flagged))
-        misses = self._weigh(
-            among & ~event, among, self._peers(miss_class, miss_prediction)
-        )
+        hit_cells, miss_cells = RATE_CELLS[rate]
+        hits = self._weigh(event, whole, self._peers(hit_cells, code))
+        misses = self._weigh(among & ~event, whole, self._peers(miss_cells, code))
         factor = self._design_effect(event, among)
         return Proportion(hits.inflated(factor), misses.inflated(factor))
 
@@ -197,26 +206,59 @@ class Outcomes:
         """Measure the mean cost of a row, if there are costs. A gain is negative."""
         if (costs := self.costs) is None:
             return None
-        return self._mean(costs.clip(0)) - self._mean((-costs).clip(0))
+        return self.mean(costs.clip(0)) - self.mean((-costs).clip(0))
 
-    def _weigh(
-        self, marked: np.ndarray, among: np.ndarray, peers: np.ndarray
-    ) -> WeightedCount:
-        """Count the marked rows. One that was not seen would weigh as `peers` do."""
-        weights, repeats = self._by_row(marked), np.bincount(self.rows)[self.rows]
-        typical = _size_weighted_mean((repeats * self.labels.row_weights)[peers])
-        return WeightedCount(
-            weights.sum(), weights @ self._by_row(among), max(weights.max(), typical)
+    def mean(self, by_class: np.ndarray) -> Estimate:
+        """Estimate the mean of an amount that is not negative, and rests on the label.
+
+        `by_class` holds what each row's amount would be, if it were of each class.
+        """
+        labels = self.labels
+        if not labels.totals.any():
+            return UNDEFINED
+        amounts = by_class[np.arange(len(labels)), labels.codes]
+        if self._is_sampled_by_class:  # under another label, a row has another weight
+            class_weights = ratio(labels.totals, labels.sizes)
+            own = class_weights[labels.codes, np.newaxis]
+            by_class = by_class * class_weights / np.where(own > 0, own, 1)
+        # Where errors come several to a group, so would the ones that were not seen.
+        is_error = self._by_row(amounts > 0) > 0
+        group_of_row = np.zeros(len(is_error), np.intp)
+        group_of_row[self.rows] = self.group_ids
+        errors_per_group = _size_weighted_mean(np.bincount(group_of_row[is_error]))
+        return _mean_amount(
+            self._by_group(True),
+            self._by_group(amounts),
+            max(errors_per_group, 1) * self._by_row(by_class.max(axis=1)),
         )
 
-    def _peers(self, of_class: np.ndarray, of_prediction: np.ndarray) -> np.ndarray:
-        """Mark the rows that were sampled at the same rate as those of some outcome."""
-        has_weight = self.labels.row_weights > 0
-        peers = has_weight
+    def against_rest(self, code: int) -> Self:
+        """Return the rows, without costs, labelled by whether they are of one class."""
+        actual, flagged = (
+            (codes == code).astype(np.intp)
+            for codes in (self.labels.codes, self.predicted)
+        )
+        labels = Labels(np.array([False, True]), actual, self.labels.weights)
+        return replace(self, labels=labels, predicted=flagged, costs=None)
+
+    def _weigh(
+        self, marked: np.ndarray, whole: np.ndarray, peers: np.ndarray
+    ) -> WeightedCount:
+        """Count the marked rows. One that was not seen would weigh as `peers` do."""
+        weights = self._by_row(marked)
+        typical = _size_weighted_mean(self._weights_over_folds[peers])
+        return WeightedCount(
+            weights.sum(), weights @ whole, max(weights.max(), typical)
+        )
+
+    def _peers(self, cells: list[tuple[bool, bool]], code: int) -> np.ndarray:
+        """Mark the rows that were sampled at the same rate as those in some cells."""
+        actual, flagged = zip(*cells, strict=True)
+        peers = has_weight = self.labels.row_weights > 0
         if self._is_sampled_by_class:
-            peers = has_weight & of_class
-        elif _weights_differ_by(self.predicted, self.labels.weights):
-            peers = has_weight & of_prediction  # as where every alert is reviewed
+            peers = has_weight & np.isin(self.labels.codes == code, actual)
+        elif self._is_sampled_by_prediction:  # as where every alert is reviewed
+            peers = has_weight & np.isin(self.predicted == code, flagged)
         return peers if peers.any() else has_weight
 
     def _design_effect(self, event: np.ndarray, among: np.ndarray) -> float:
@@ -228,38 +270,23 @@ class Outcomes:
             Sums(self._by_group(event), self._by_group(among)),
         )
 
-    def _mean(self, by_class: np.ndarray) -> Estimate:
-        """Estimate the mean of each row's amount under its own class."""
-        labels = self.labels
-        amounts = by_class[np.arange(len(labels)), labels.codes]
-        if self._is_sampled_by_class:  # under another label, a row has another weight
-            class_weights = ratio(labels.totals, labels.sizes)
-            own = class_weights[labels.codes, np.newaxis]
-            by_class = by_class * class_weights / np.where(own > 0, own, 1)
-        # Where errors come several to a group, so would the ones that were not seen.
-        is_error = self._by_row(amounts > 0) > 0
-        group_of_row = np.zeros(len(is_error), np.intp)
-        group_of_row[self.rows] = self._ids
-        errors_per_group = _size_weighted_mean(np.bincount(group_of_row[is_error]))
-        return _mean_amount(
-            self._by_group(True),
-            self._by_group(amounts),
-            max(errors_per_group, 1) * self._by_row(by_class.max(axis=1)),
-        )
-
     @cached_property
     def _is_sampled_by_class(self) -> bool:
         return _weights_differ_by(self.labels.codes, self.labels.weights)
 
-    @property
-    def _ids(self) -> np.ndarray:
-        return self.rows if self.groups.ids is None else self.groups.ids
+    @cached_property
+    def _is_sampled_by_prediction(self) -> bool:
+        return _weights_differ_by(self.predicted, self.labels.weights)
+
+    @cached_property
+    def _weights_over_folds(self) -> np.ndarray:
+        return np.bincount(self.rows)[self.rows] * self.labels.row_weights
 
     def _by_row(self, values: np.ndarray | bool) -> np.ndarray:
         return np.bincount(self.rows, values * self.labels.row_weights)
 
     def _by_group(self, values: np.ndarray | bool) -> np.ndarray:
-        return np.bincount(self._ids, values * self.labels.row_weights)
+        return np.bincount(self.group_ids, values * self.labels.row_weights)
 
 
 def _costs_by_class(
@@ -274,6 +301,10 @@ def _costs_by_class(
     return np.column_stack(
         [costs.incurred(code == goal.positive, is_flagged) for code in (0, 1)]
     )
+
+
+def _renumber(ids: np.ndarray) -> np.ndarray:
+    return np.unique(ids, return_inverse=True)[1]
 
 
 def _weights_differ_by(codes: np.ndarray, weights: np.ndarray | None) -> bool:
@@ -307,12 +338,12 @@ def _mean_amount(
     mean = amounts.sum() / totals.sum()
     variance = variance_of_mean(Sums(amounts, totals))
     unseen = max(amounts.max(), _size_weighted_mean(potential)) / totals.sum()
-    low = _gamma_quantile(_TAIL, mean, variance)
-    high = _gamma_quantile(1 - _TAIL, mean + unseen, variance + unseen**2)
+    low = _gamma_quantile(TAIL, mean, variance)
+    high = _gamma_quantile(1 - TAIL, mean + unseen, variance + unseen**2)
     return Estimate(mean, low, high)
 
 
 def _gamma_quantile(level: float, mean: float, variance: float) -> float:
     if not variance:
         return mean
-    return gamma.ppf(level, mean**2 / variance, scale=variance / mean)
+    return gammaincinv(mean**2 / variance, level) * variance / mean

@@ -5,6 +5,10 @@ Summed by group, their squares estimate the metric's variance without resampling
 is the infinitesimal jackknife and, for ROC AUC, DeLong's method. Two metrics of the
 same rows subtract row by row, which gives a paired difference.
 
+A standard error knows nothing of errors that a sample happens to lack, as it often does
+with few positives or a good model. So, as for a rate, each end of the interval of one
+ranking metric allows for one more row, and is a quantile of a beta distribution.
+
 References
 ----------
 DeLong, DeLong and Clarke-Pearson (1988), "Comparing the areas under two or more
@@ -17,11 +21,11 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import betaincinv, stdtrit
 
 from skimbal._threshold.curve import Curve
-from skimbal._threshold.evaluation import Estimate
-from skimbal._utils.metrics import ratio
+from skimbal._threshold.evaluation import TAIL, UNDEFINED, Estimate
+from skimbal._utils.metrics import effective_sample_size, ratio
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ class Statistic:
         if (reach := self.standard_error(groups)) > 0:
             squares = (self._by_group(groups) / reach) ** 2
             freedom = 2 * squares.sum() ** 2 / (squares @ squares)
-            reach *= stdtrit(min(freedom, len(squares) - 1), 0.975)
+            reach *= stdtrit(min(freedom, len(squares) - 1), 1 - TAIL)
         return Estimate(self.value, self.value - reach, self.value + reach)
 
     def _by_group(self, groups: np.ndarray | None) -> np.ndarray:
@@ -117,6 +121,59 @@ def average_precision(
     )
     derivatives = np.where(is_positive, of_positive[points], of_negative[points])
     return Statistic(value, weights * derivatives)
+
+
+def estimate_roc_auc(
+    is_positive: np.ndarray, scores: np.ndarray, weights: np.ndarray, groups: np.ndarray
+) -> Estimate:
+    """Return ROC AUC with its 95% interval."""
+    found = roc_auc(is_positive, scores, weights)
+    if np.isnan(value := found.value):
+        return UNDEFINED
+    # A row that scores like the other class is wrongly ranked against half of that.
+    size = min(_n_groups(weights * own, groups) for own in (is_positive, ~is_positive))
+    share = 0.5 / (size + 1)
+    return _beta_interval(found, groups, share * value, share * (1 - value))
+
+
+def estimate_average_precision(
+    is_positive: np.ndarray, scores: np.ndarray, weights: np.ndarray, groups: np.ndarray
+) -> Estimate:
+    """Return average precision with its 95% interval."""
+    found = average_precision(is_positive, scores, weights)
+    if np.isnan(value := found.value):
+        return UNDEFINED
+    share = 1 / (_n_groups(weights * is_positive, groups) + 1)
+    # A negative that scores like a positive lowers the precision at all points below.
+    # That matters most in a case-control sample, where it stands for many rows.
+    curve = Curve.from_scores(is_positive, scores, weights)
+    weight = curve.n_negatives / _n_groups(weights * ~is_positive, groups)
+    losses = curve.precision - ratio(curve.tp, curve.alerts + weight)
+    of_negative = np.diff(curve.recall, prepend=0) @ (curve.recall * losses)
+    fall = max(share * value, of_negative)
+    return _beta_interval(found, groups, fall, share * (1 - value))
+
+
+def _beta_interval(
+    found: Statistic, groups: np.ndarray, fall: float, rise: float
+) -> Estimate:
+    """Bound a metric in [0, 1], which one more row could lower or raise so much."""
+    value, error = min(found.value, 1), found.standard_error(groups)
+    low = _lower_limit(value - fall, error**2 + fall**2)
+    return Estimate(value, low, 1 - _lower_limit(1 - value - rise, error**2 + rise**2))
+
+
+def _lower_limit(mean: float, variance: float) -> float:
+    """Return that of the beta distribution with these moments, or 0 if none has."""
+    if not 0 < variance < mean * (1 - mean):
+        return 0
+    size = mean * (1 - mean) / variance - 1
+    return min(betaincinv(mean * size, (1 - mean) * size, TAIL), mean)
+
+
+def _n_groups(weights: np.ndarray, groups: np.ndarray) -> float:
+    """Return the effective number of groups, taking none as one."""
+    return effective_sample_size(np.bincount(groups, weights)) if weights.any() else 1
 
 
 def _curve(

@@ -1,12 +1,12 @@
-"""The text of `ThresholdTuner.summary`.
+"""`ThresholdTuner.report`: how a rule does on held-out rows, or on rows that are given.
 
-`summarise` describes a rule on the rows that tuned it. `audit` describes it on new
-rows, checks its limits there, and can add a table by segment.
+This module finds the rows and their scores. `metrics` measures them, and `summary` has
+the wording.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any, cast
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,41 +15,99 @@ from sklearn.utils import check_consistent_length
 from skimbal._groups.cells import Cells
 from skimbal._groups.duplicates import expand_counts
 from skimbal._groups.related import find_related_rows
-from skimbal._threshold.evaluation import Estimate, Outcomes, Proportion, Verdict
+from skimbal._threshold import summary
+from skimbal._threshold.evaluation import Outcomes
 from skimbal._threshold.goal import Goal
 from skimbal._threshold.limits import Limit
-from skimbal._threshold.model import TunedModel
-from skimbal._threshold.scores import HeldOut
+from skimbal._threshold.metrics import Metrics, ScoredRows, by_segment
+from skimbal._threshold.model import GivenRows, TunedModel
+from skimbal._threshold.scores import (
+    HeldOut,
+    by_sorted_class,
+    finite_scores,
+    log_probabilities,
+    model_scores,
+)
 from skimbal._threshold.segments import Segments
 from skimbal._utils.arrays import take
-from skimbal._utils.display import align_columns, format_amount, format_percent
+from skimbal._utils.display import Displayable, TextTable
 from skimbal._utils.groups import check_groups
 from skimbal._utils.labels import Labels
 
-# With fewer independent rows than this, a rate's interval is too wide to say anything.
-_MIN_SEGMENT_ROWS = 10
-_TOO_FEW = "too few"
 
-_RATE_NAMES = {
-    "alert_rate": "Alert rate",
-    "recall": "Recall",
-    "precision": "Precision",
-    "fpr": "False-positive rate",
-}
-_DENOMINATORS = {
-    "alert_rate": "rows",
-    "recall": "positives",
-    "precision": "flags",
-    "fpr": "negatives",
-}
-_SCORE_NAMES = {
-    "predict_proba": "probability",
-    "predict_log_proba": "log-odds",
-    "decision_function": "score",
-}
+@dataclass(frozen=True, repr=False, eq=False)
+class Report(Displayable):
+    """The metrics of a tuned rule, with 95% intervals. It keeps no rows.
 
+    It prints in words, and shows as a table in a notebook. `to_frame` gives a row for
+    each segment and metric, with these columns:
 
-Report = str
+    ``segment``
+        The segment's value as it was given, or null for all the rows together. Rows
+        without a value are ``"(missing)"``, in more brackets if that is a value too. A
+        column of polars or pyarrow has one type, so there such a name turns the other
+        segments into text.
+    ``class``
+        Only with more than two classes: the one that is measured against the rest. It
+        is null for ``cost``.
+    ``metric``
+        ``n_rows``, ``n_positives``, ``alert_rate``, ``recall``, ``precision``, ``fpr``,
+        ``specificity``, ``npv``, ``prevalence``, ``f1``, ``average_precision``,
+        ``roc_auc``, ``brier``, ``mean_probability`` and, if there are costs, ``cost``.
+    ``value``, ``low``, ``high``
+        The metric and the ends of its interval, which are NaN where it is undefined.
+    """
+
+    overall: Metrics
+    preface: Sequence[str]  # what the rule is, and what it guarantees
+    # Which rows these are, such as "new". None leaves the results to the preface.
+    source: str | None = None
+    baseline_cost: float | None = None  # of flagging no row
+    limits: Sequence[Limit] = ()  # those to check on these rows
+    segments: Sequence[Metrics] = ()
+    segment_title: str = ""
+    unit: str = "rows"  # what the independent units are, such as "groups"
+    notes: Sequence[str] = ()
+
+    def _parts(self) -> Sequence[str | TextTable]:
+        if self.source is None:
+            return self.preface
+        results = summary.describe_results(
+            self.overall, self.source, self.baseline_cost
+        )
+        return [*self.preface, *results, *self._details()]
+
+    def _notebook_parts(self) -> Sequence[str | TextTable]:
+        return [*self.preface, summary.tabulate(self.overall), *self._details()]
+
+    def _details(self) -> Sequence[str | TextTable]:
+        return [
+            *summary.describe_limits(self.overall, self.limits),
+            *summary.describe_segments(
+                self.segments, self.segment_title, self.limits, self.unit
+            ),
+            *self.notes,
+        ]
+
+    def _frame_columns(self) -> Mapping[str, Sequence[object] | np.ndarray]:
+        segments, labels, names, estimates = zip(
+            *(
+                (metrics.segment, *metric)
+                for metrics in (self.overall, *self.segments)
+                for metric in metrics
+            ),
+            strict=True,
+        )
+        classes = {"class": np.fromiter(labels, object)}
+        return {
+            "segment": np.fromiter(segments, object),
+            **(classes if self.overall.is_multiclass else {}),
+            "metric": list(names),
+            **{
+                field: np.array([getattr(each, field) for each in estimates], float)
+                for field in ("value", "low", "high")
+            },
+        }
 
 
 def make_report(
@@ -61,70 +119,184 @@ def make_report(
     groups: ArrayLike | None,
 ) -> Report:
     """Check the arguments of `report`, and measure the given or the held-out rows."""
-    if X is not None and y is not None:
-        labels = Labels.read(y, sample_weight, model.classes)
-        check_groups(groups)
-        check_consistent_length(X, labels.codes, groups)
-        return audit(model, X, labels, by, groups)
-    if any(given is not None for given in (X, y, by, sample_weight, groups)):
-        raise ValueError("To audit the rule on new rows, pass both X and y.")
-    return summarise(model)
+    if X is None or y is None:
+        if any(given is not None for given in (X, y, sample_weight, groups)):
+            raise ValueError("To audit the rule on new rows, pass both X and y.")
+        return _report_held_out(model, by)
+    check_groups(groups)
+    if np.shape(y)[:1] == (0,):
+        check_consistent_length(X, y, groups)
+        return _report_no_rows(model, "There are no rows to measure it on.")
+    labels = Labels.read(y, sample_weight, model.classes)
+    check_consistent_length(X, labels.codes, groups)
+    return _report_given(model, X, labels, by, groups)
 
 
-def summarise(model: TunedModel) -> str:
-    """Say what the rule is, what it guarantees and how it did on the held-out rows."""
-    goal, tuning, lines = model.goal, model.tuning, _describe_rule(model)
-    if tuning.unlabelled is not None:
-        lines += _describe_budget(model, tuning.unlabelled)
-    elif (held_out := tuning.evaluated) is None:
-        lines.append("No rows were held out. To measure it, call retune(X, y).")
-    else:
-        predicted = tuning.rule.predict(held_out.scores)
-        outcomes = Outcomes.from_predictions(goal, held_out, predicted)
-        lines += [
-            *_describe_guarantee(goal, held_out),
-            *_describe_results(goal, held_out, outcomes, "held-out"),
-            *_describe_sample(outcomes),
-            *_describe_members(held_out),
-            "Ranges are 95% intervals. Rows that chose a rule flatter it a little.",
-        ]
-    return "\n".join(lines)
+def _report_held_out(model: TunedModel, by: str | ArrayLike | None) -> Report:
+    """Measure the rule on the rows that last tuned it."""
+    goal, tuning = model.goal, model.tuning
+    if (held_out := tuning.held_out) is None or (ruled := tuning.evaluated) is None:
+        if by is not None:
+            raise ValueError(
+                "This rule was not tuned on labelled rows, so by has none to divide. "
+                "Pass both X and y."
+            )
+        if tuning.unlabelled is not None:
+            return _report_unlabelled(model, tuning.unlabelled)
+        remedy = "No rows were held out. To measure it, call retune(X, y)."
+        return _report_no_rows(model, remedy)
+
+    segments = None if by is None else _held_out_segments(model, held_out, by)
+    scores = (held_out.on_margins() if tuning.on_margins else held_out).scores
+    probabilities = None
+    if model.response.method == "predict_proba":
+        are_logs = goal.positive is None
+        probabilities = np.exp(held_out.scores) if are_logs else held_out.scores
+    if tuning.is_calibration is not None:
+        kept = np.flatnonzero(~tuning.is_calibration)
+        scores, probabilities = scores[kept], take(probabilities, kept)
+        segments = None if segments is None else segments[kept]
+
+    report = _measure(model, ruled, scores, probabilities, segments)
+    return replace(
+        report,
+        preface=[*report.preface, *summary.describe_guarantee(goal, ruled)],
+        source="held-out",
+        notes=[*report.notes, *summary.describe_held_out(ruled)],
+    )
 
 
-def audit(
+def _report_given(
     model: TunedModel,
     X: Any,
     labels: Labels,
     by: str | ArrayLike | None,
     groups: ArrayLike | None,
-) -> str:
-    """Say how the rule does on these rows."""
+) -> Report:
+    """Measure the rule on the user's rows, and check its limits there."""
     segments = None if by is None else Segments.read(by, X, len(labels))
     if _is_table_of_counts(X, labels) and (expanded := expand_counts(X, labels)):
         X, groups = take(X, expanded.rows), take(groups, expanded.rows)
         labels = expanded.labels
-        if segments is not None:
-            segments = replace(segments, codes=segments.codes[expanded.rows])
-    goal, rows = model.goal, model.score_rows(X, labels)
+        segments = None if segments is None else segments[expanded.rows]
+
+    goal = model.goal
+    costs = goal.row_costs(model.columns.read(X, goal.cost_columns))
+    scores, probabilities = _score(model, X)
     cells = Cells.from_data(X)
-    rows = replace(rows, groups=find_related_rows(cells, labels, groups).groups)
-    predicted = model.tuning.rule.predict(rows.scores)
-    outcomes = Outcomes.from_predictions(goal, rows, predicted)
-    lines = _describe_rule(model)
-    if reused := model.reused_share(cells, labels):
-        lines.append(
-            f"The model trained on {reused:.0%} of these rows, so the results below "
-            "flatter it."
+    rows = replace(
+        HeldOut.from_scores(labels, scores, goal.positive),
+        costs=costs,
+        groups=find_related_rows(cells, labels, groups).groups,
+    )
+    if probabilities is not None and model.method == "predict_proba":
+        scores = probabilities  # their logarithms have a floor, at which they would tie
+    ruled = model.tuning.in_rule_units(rows)
+
+    report = _measure(model, ruled, scores, probabilities, segments)
+    reused = model.reused_share(cells, labels)
+    return replace(
+        report,
+        preface=[*report.preface, *summary.describe_reuse(reused)],
+        source="given" if reused else "new",
+        limits=goal.limits.each,
+        notes=[*report.notes, summary.INTERVALS],
+    )
+
+
+def _report_unlabelled(model: TunedModel, unlabelled: HeldOut) -> Report:
+    outcomes = _outcomes(model, model.tuning.in_rule_units(unlabelled))
+    overall = Metrics.from_unlabelled(outcomes, model.goal)
+    budget = summary.describe_budget(overall, model.goal.limits)
+    return Report(overall, [*summary.describe_rule(model), *budget])
+
+
+def _report_no_rows(model: TunedModel, reason: str) -> Report:
+    """Give counts of zero and undefined metrics, without calling the estimator."""
+    goal, codes = model.goal, np.empty(0, np.intp)
+    by_class = np.empty((0, len(goal.classes)))
+    rows = HeldOut.from_scores(Labels(goal.classes, codes), by_class, goal.positive)
+    costs = None if goal.costs is None else by_class
+    outcomes = Outcomes(rows.labels, codes, codes, rows.groups, costs)
+    overall = Metrics.from_rows(ScoredRows(outcomes, by_class, None), goal)
+    return Report(overall, [*summary.describe_rule(model), reason])
+
+
+def _measure(
+    model: TunedModel,
+    ruled: HeldOut,
+    scores: np.ndarray,
+    probabilities: np.ndarray | None,
+    segments: Segments | None,
+) -> Report:
+    """Measure rows in the rule's units, given the estimator's own outputs for them."""
+    goal, outcomes, shape = model.goal, _outcomes(model, ruled), (len(scores), -1)
+    probabilities = None if probabilities is None else probabilities.reshape(shape)
+    rows = ScoredRows(outcomes, scores.reshape(shape), probabilities)
+    return Report(
+        Metrics.from_rows(rows, goal),
+        preface=summary.describe_rule(model),
+        baseline_cost=_cost_of_flagging_none(goal, ruled),
+        segments=() if segments is None else by_segment(rows, goal, segments),
+        segment_title="" if segments is None else segments.title,
+        unit=ruled.groups.noun,
+        notes=summary.describe_sample(outcomes),
+    )
+
+
+def _outcomes(model: TunedModel, ruled: HeldOut) -> Outcomes:
+    predicted = model.tuning.rule.predict(ruled.scores)
+    return Outcomes.from_predictions(model.goal, ruled, predicted)
+
+
+def _cost_of_flagging_none(goal: Goal, rows: HeldOut) -> float | None:
+    if goal.positive is None:
+        return None
+    no_flags = np.full(len(rows.labels), 1 - goal.positive)
+    cost = Outcomes.from_predictions(goal, rows, no_flags).cost()
+    return None if cost is None else cost.value
+
+
+def _score(model: TunedModel, X: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return the scores of the rule's method, and any probabilities.
+
+    The estimator is called once, unless it has probabilities that the rule passes over.
+    """
+    estimator, positive, probabilities = model.estimator, model.goal.positive, None
+    if hasattr(estimator, "predict_proba"):
+        outputs = by_sorted_class(estimator, estimator.predict_proba(X))
+        outputs = outputs if positive is None else outputs[:, positive]
+        probabilities = finite_scores(outputs, "The estimator's predict_proba")
+    if probabilities is None or model.method != "predict_proba":
+        return model_scores(estimator, X, model.method, positive), probabilities
+    scores = log_probabilities(probabilities) if positive is None else probabilities
+    return scores, probabilities
+
+
+def _held_out_segments(
+    model: TunedModel, held_out: HeldOut, by: str | ArrayLike
+) -> Segments:
+    """Read a segment for each row that was given, and take those that were held out."""
+    if isinstance(by, str):
+        raise ValueError(
+            f"by names the column {by!r}, but a tuner does not keep its rows. Pass "
+            f"that column of the rows that it was given, as in by=X[{by!r}], or pass "
+            "both X and y."
         )
-    lines += _describe_results(goal, rows, outcomes, "given" if reused else "new")
-    lines += [
-        _describe_limit(limit, outcomes.proportion(limit.rate, code))
-        for limit in goal.limits.each
-        for code in _reported_classes(goal)
-    ]
-    if segments is not None:
-        lines += _describe_segments(goal, outcomes, segments)
-    return "\n".join([*lines, *_describe_sample(outcomes), "Ranges are 95% intervals."])
+    given = model.given or _infer_given_rows(held_out)
+    return Segments.read(by, None, given.n_rows)[given.positions(held_out)]
+
+
+def _infer_given_rows(held_out: HeldOut) -> GivenRows:
+    """Count the rows of a model from before 0.4, if it held each of them out."""
+    if held_out.rows is None:
+        return GivenRows(len(held_out.labels))
+    if (times_held_out := np.bincount(held_out.rows)).all():
+        return GivenRows(len(times_held_out))
+    raise ValueError(
+        "This tuner was saved before skimbal 0.4 without the number of its rows, so by "
+        "cannot be matched to them. Fit it again, or pass both X and y."
+    )
 
 
 def _is_table_of_counts(X: Any, labels: Labels) -> bool:
@@ -133,250 +305,3 @@ def _is_table_of_counts(X: Any, labels: Labels) -> bool:
         return False
     hashes = Cells.from_data(X).hashes
     return all(len(np.unique(hashes[rows])) == len(rows) for rows in labels.class_rows)
-
-
-# The rule and its overall results
-
-
-def _describe_rule(model: TunedModel) -> list[str]:
-    """Say how a row is decided."""
-    goal, rule = model.goal, model.tuning.rule
-    if isinstance(rule.threshold, np.ndarray):
-        score = "log-probability" if model.method == "predict_proba" else "score"
-        pairs = zip(model.classes.tolist(), rule.threshold.tolist(), strict=True)
-        offsets = ", ".join(f"{label!r}: {offset!r}" for label, offset in pairs)
-        return [f"Predicts the class of highest {score} less its offset ({offsets})."]
-    score = "expected saving" if goal.cost_columns else _SCORE_NAMES[model.method]
-    flags = (
-        f"Flags a row as {goal.pos_label!r} when its {score} is at least "
-        f"{rule.threshold!r}."
-    )
-    if not goal.cost_columns:
-        return [flags]
-    fn, fp = _describe_cost(goal, "fn"), _describe_cost(goal, "fp")
-    if cast(dict, goal.costs).get("tp"):
-        fn = f"({fn} less {_describe_cost(goal, 'tp')})"
-    return [
-        flags,
-        f"That is its chance of being {goal.pos_label!r} times {fn}, less its chance "
-        f"of not being so times {fp}.",
-    ]
-
-
-def _describe_cost(goal: Goal, outcome: str) -> str:
-    cost = cast(dict, goal.costs)[outcome]
-    return f"its {cost!r}" if isinstance(cost, str) else f"{cost:g}"
-
-
-def _describe_budget(model: TunedModel, unlabelled: HeldOut) -> list[str]:
-    """Say what the rule flags among the unlabelled rows that it was reset on."""
-    rows = model.tuning.in_rule_units(unlabelled)
-    threshold = float(model.tuning.rule.threshold)
-    scores = rows.scores[rows.labels.row_weights > 0]
-    alert_rate = rows.curve.alert_rate[rows.curve.point_of(threshold)]
-    return [
-        f"It was reset for {model.goal.limits} on {len(scores):,} rows without labels, "
-        f"and flags {np.count_nonzero(scores >= threshold):,} of them "
-        f"({format_percent(alert_rate)}).",
-        "Nothing else was measured. Once the labels come, call summary(X, y).",
-    ]
-
-
-def _describe_guarantee(goal: Goal, held_out: HeldOut) -> list[str]:
-    if not goal.limits:
-        return []
-    if goal.confidence is None:
-        return [
-            f"It meets {goal.limits} on the held-out rows. For a guarantee "
-            "on new rows, set confidence."
-        ]
-    rows, once = "new rows", ""
-    if not held_out.groups.are_duplicates:
-        rows = "the rows of new groups"
-    elif held_out.groups.ids is not None:
-        once = ", also when counting duplicates once"
-    return [
-        f"With {100 * goal.confidence:g}% confidence, it meets "
-        f"{goal.limits} on {rows} from the same source{once}."
-    ]
-
-
-def _describe_results(
-    goal: Goal, held_out: HeldOut, outcomes: Outcomes, noun: str
-) -> list[str]:
-    """Say what the rule flags, finds, misses and costs on rows such as "new" ones."""
-    lines = [
-        line
-        for code in _reported_classes(goal)
-        for line in _describe_class(outcomes, code, noun)
-    ]
-    if (cost := outcomes.cost()) is None:
-        return lines
-    costs = f"It costs {_format_estimate(cost, format_amount)} a row"
-    if goal.positive is None:
-        return [*lines, f"{costs}."]
-    no_flags = np.full_like(outcomes.predicted, 1 - goal.positive)
-    if baseline := Outcomes.from_predictions(goal, held_out, no_flags).cost():
-        costs += f", where flagging none would cost {format_amount(baseline.value)}"
-    return [*lines, f"  {costs}."]
-
-
-def _describe_class(outcomes: Outcomes, code: int, noun: str) -> list[str]:
-    def share(rate: str) -> str:
-        return _format_estimate(
-            outcomes.proportion(rate, code).estimate, format_percent
-        )
-
-    label = outcomes.labels.classes.tolist()[code]
-    actual, flagged = outcomes.labels.codes == code, outcomes.predicted == code
-    lines = [
-        f"On {outcomes.count():,} {noun} rows, {outcomes.count(actual):,} of them in "
-        f"class {label!r}:",
-        f"  It flags {share('alert_rate')} of all rows.",
-    ]
-    if outcomes.count(actual):
-        lines.append(
-            f"  It finds {share('recall')} of that class, and misses "
-            f"{outcomes.count(actual & ~flagged):,}."
-        )
-    else:
-        lines.append("  With no row of that class, there is none to find.")
-    if outcomes.count(~actual):
-        lines.append(f"  It wrongly flags {share('fpr')} of the other rows.")
-    if outcomes.count(flagged):
-        lines.append(f"  {share('precision')} of its flags are right.")
-    return lines
-
-
-def _describe_limit(limit: Limit, share: Proportion) -> str:
-    verdict = Verdict.from_rate(limit, share)
-    if verdict is Verdict.UNKNOWN:
-        rate = _RATE_NAMES[limit.rate].lower()
-        return f"{limit} cannot be checked, since these rows give no {rate}."
-    measured = f"{limit} on these rows, at {format_percent(share.value)}"
-    if verdict is Verdict.MET:
-        return f"It meets {measured}."
-    how_far = "within" if verdict is Verdict.NEAR else "beyond"
-    return f"It misses {measured}, which is {how_far} what chance explains."
-
-
-def _describe_sample(outcomes: Outcomes) -> list[str]:
-    """Say how weights and groups were counted, if there are any."""
-    lines = []
-    if outcomes.labels.weights is not None:
-        measures = "Shares" if outcomes.costs is None else "Shares and costs"
-        lines.append(f"{measures} are weighted; counts are of rows.")
-    if (groups := outcomes.groups).ids is not None:
-        noun = "sets of duplicates" if groups.are_duplicates else "groups"
-        lines.append(f"Rows come in {noun}, which the ranges allow for.")
-    if groups.shared:
-        lines.append(
-            f"Rows that share {', or '.join(groups.shared)} were grouped, since they "
-            "look like one entity seen several times. Pass groups to change that."
-        )
-    return lines
-
-
-def _describe_members(held_out: HeldOut) -> list[str]:
-    if not held_out.by_members or len(held_out.fold_sizes) == 1:
-        return []
-    return [
-        "One member of the network scored each row; together they tend to do better."
-    ]
-
-
-def _reported_classes(goal: Goal) -> Sequence[int]:
-    """Return the codes of the classes to report on."""
-    return range(len(goal.classes)) if goal.positive is None else [goal.positive]
-
-
-# Results by segment
-
-
-def _describe_segments(goal: Goal, outcomes: Outcomes, segments: Segments) -> list[str]:
-    """Give a table for each class, and name the segments that break a limit."""
-    parts = [
-        (name if name.isprintable() else repr(name), part)
-        for name, rows in segments
-        if (part := outcomes[rows]).count()
-    ]
-    names = [[segments.title], *([name] for name, _ in parts)]
-    costs: list[list[str]] = [[] for _ in names]
-    if outcomes.costs is not None:
-        costs = [["Cost a row"], *([_cost_cell(part)] for _, part in parts)]
-
-    lines, is_short = [], False
-    for code in _reported_classes(goal):
-        rates = [["Rows", "Positives", *_RATE_NAMES.values()]]
-        rates += [_rate_cells(part, code) for _, part in parts]
-        is_short |= any(cell.startswith(_TOO_FEW) for row in rates for cell in row)
-        if goal.positive is None:
-            label = goal.classes.tolist()[code]
-            lines += ["", f"Class {label!r} against the rest:", *_table(names, rates)]
-        else:
-            lines += ["", *_table(names, rates, costs)]
-    if goal.positive is None and outcomes.costs is not None:
-        lines += ["", *_table(names, costs)]
-    lines += ["", *_describe_missed_limits(goal, parts)]
-    if is_short:
-        lines.append(
-            f"Fewer than {_MIN_SEGMENT_ROWS} {outcomes.groups.noun} are too few to "
-            "tell a rate, so only counts are given."
-        )
-    return lines
-
-
-def _rate_cells(part: Outcomes, code: int) -> list[str]:
-    counts = part.count(), part.count(part.labels.codes == code)
-    return [
-        *(f"{n:,}" for n in counts),
-        *(_rate_cell(part, r, code) for r in _RATE_NAMES),
-    ]
-
-
-def _rate_cell(part: Outcomes, rate: str, code: int) -> str:
-    event, among = part.terms(rate, code)
-    if not (n_independent := part.count_independent(among)):
-        return f"no {_DENOMINATORS[rate]}"
-    if n_independent < _MIN_SEGMENT_ROWS:
-        counts = f"{part.count(event):,} of {part.count(among):,}"
-        return f"{_TOO_FEW} {_DENOMINATORS[rate]} ({counts})"
-    found = part.proportion(rate, code).estimate
-    low, high = format_percent(found.low).removesuffix("%"), format_percent(found.high)
-    return f"{format_percent(found.value)} ({low}-{high})"
-
-
-def _cost_cell(part: Outcomes) -> str:
-    cost = part.cost()
-    return "" if cost is None else _format_estimate(cost, format_amount)
-
-
-def _describe_missed_limits(goal: Goal, parts: list[tuple[str, Outcomes]]) -> list[str]:
-    lines = []
-    for limit in goal.limits.each:
-        names = [
-            name
-            for name, part in parts
-            for code in _reported_classes(goal)
-            if Verdict.from_rate(limit, part.proportion(limit.rate, code))
-            is Verdict.MISSED
-        ]
-        if names:
-            lines.append(
-                f"{limit} was set for all rows together, and is clearly missed in: "
-                f"{'; '.join(names)}."
-            )
-    return lines
-
-
-# Formatting
-
-
-def _format_estimate(estimate: Estimate, write: Callable[[float], str]) -> str:
-    return f"{write(estimate.value)} ({write(estimate.low)} to {write(estimate.high)})"
-
-
-def _table(*blocks: list[list[str]]) -> list[str]:
-    """Set blocks of cells side by side."""
-    rows = zip(*blocks, strict=True)
-    return align_columns([[cell for block in row for cell in block] for row in rows])

@@ -1,11 +1,11 @@
-"""The segments of `summary(by=...)`, read from a column of X or from an array.
+"""The segments of `report(by=...)`, read from a column of X or from an array.
 
 Each value is a segment if there are few. Otherwise numbers and dates are cut into
 quantile bands, and the smallest categories are merged.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from decimal import Decimal
 from numbers import Real
@@ -26,10 +26,10 @@ N_BANDS = 5
 
 @dataclass(frozen=True)
 class Segments:
-    """Names, and each row's position among them, which is NaN if it has no value."""
+    """Values, and each row's position among them, which is NaN if it has none."""
 
     title: str
-    names: list[str]
+    values: list[object]  # the user's own, or the name of a band or of merged segments
     codes: np.ndarray
 
     @classmethod
@@ -45,34 +45,42 @@ class Segments:
         if are_quantities and len(cells) > MAX_SEGMENTS:
             return cls._bands(column)
         segments = cls._categories(column)
-        if len(segments.names) <= MAX_SEGMENTS:
+        if len(segments.values) <= MAX_SEGMENTS:
             return segments
         if seldom_repeats(column):
             raise ValueError(
-                f"by has {len(segments.names):,} different values in {n_rows:,} rows, "
+                f"by has {len(segments.values):,} different values in {n_rows:,} rows, "
                 "so most segments are too small to measure. Merge them into fewer, or "
                 "pass numbers or dates, which are cut into bands."
             )
         return segments._largest()
 
-    def __iter__(self) -> Iterator[tuple[str, np.ndarray]]:
-        """Yield each segment's name and rows."""
-        for code, name in enumerate(self.names):
-            yield name, np.flatnonzero(self.codes == code)
-        yield "(missing)", np.flatnonzero(np.isnan(self.codes))
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        return replace(self, codes=self.codes[rows])
+
+    def __iter__(self) -> Iterator[tuple[object, np.ndarray]]:
+        """Yield each segment's value and rows."""
+        for code, value in enumerate(self.values):
+            yield value, np.flatnonzero(self.codes == code)
+        yield self._unused_name("missing"), np.flatnonzero(np.isnan(self.codes))
+
+    def _unused_name(self, words: str) -> str:
+        """Put words in as many brackets as set them apart from the user's values."""
+        name = f"({words})"
+        return self._unused_name(name) if name in map(as_text, self.values) else name
 
     @classmethod
     def _categories(cls, column: Column) -> Self:
         """Read the values as categories are read, in the order of any numbers."""
-        cells, category = column.unique.values, Categorical.fit(column)
-        values = {as_text(cell): to_scalar(cell) for cell in cells}
-        if all(isinstance(values.get(name), float) for name in category.categories):
+        category = Categorical.fit(column)
+        cells = {as_text(cell): cell for cell in column.unique.values}
+        scalars = {name: to_scalar(cell) for name, cell in cells.items()}
+        if all(isinstance(scalars.get(name), float) for name in category.categories):
             category = Categorical(
-                tuple(sorted(category.categories, key=values.__getitem__))
+                tuple(sorted(category.categories, key=scalars.__getitem__))
             )
-        return cls(
-            str(column.name), list(category.categories), category.transform(column)
-        )
+        values = [cells.get(name, name) for name in category.categories]
+        return cls(str(column.name), values, category.transform(column))
 
     @classmethod
     def _bands(cls, column: Column) -> Self:
@@ -86,7 +94,7 @@ class Segments:
             method="inverted_cdf",
         )
         bands = np.unique(cuts.searchsorted(values), return_inverse=True)[1]
-        names = []
+        names: list[object] = []
         for band in range(bands.max() + 1):
             own = np.flatnonzero(bands == band)
             ends = own[values[own].argmin()], own[values[own].argmax()]
@@ -99,11 +107,11 @@ class Segments:
         has_value = ~np.isnan(self.codes)
         old = self.codes[has_value].astype(np.intp)
         kept = np.sort(np.argsort(-np.bincount(old), stable=True)[: MAX_SEGMENTS - 1])
-        new, codes = np.full(len(self.names), len(kept)), self.codes.copy()
+        new, codes = np.full(len(self.values), len(kept)), self.codes.copy()
         new[kept] = np.arange(len(kept))
         codes[has_value] = new[old]
-        others = f"({len(self.names) - len(kept):,} others)"
-        return type(self)(self.title, [*(self.names[i] for i in kept), others], codes)
+        others = self._unused_name(f"{len(self.values) - len(kept):,} others")
+        return type(self)(self.title, [*(self.values[i] for i in kept), others], codes)
 
 
 def _as_column(by: ArrayLike, n_rows: int) -> Column:

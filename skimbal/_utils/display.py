@@ -7,6 +7,7 @@ them in either form. All of it is escaped, so the user's own text stays text.
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date, timedelta
 from html import escape
 from typing import Literal
 
@@ -46,7 +47,10 @@ class Displayable(ABC):
 
     @abstractmethod
     def _frame_columns(self) -> Mapping[str, Sequence[object] | np.ndarray]:
-        """Return the columns of `to_frame`, by name."""
+        """Return the columns of `to_frame`, by name.
+
+        An array of objects holds the user's own values, of any types, or None.
+        """
 
     def to_frame(
         self, backend: Literal["pandas", "polars", "pyarrow"] = "pandas"
@@ -63,7 +67,10 @@ class Displayable(ABC):
         data frame
             The numbers, not rounded.
         """
-        return nw.from_dict(self._frame_columns(), backend=backend).to_native()
+        columns = self._frame_columns()
+        if backend != "pandas":
+            columns = {name: _of_one_type(cells) for name, cells in columns.items()}
+        return nw.from_dict(columns, backend=backend).to_native()
 
     def __repr__(self) -> str:
         parts = self._parts()
@@ -77,21 +84,48 @@ class Displayable(ABC):
         )
 
 
+def _of_one_type(cells: Sequence[object] | np.ndarray) -> Sequence[object] | np.ndarray:
+    """List an array of objects for Arrow, as text unless they share a plain type."""
+    if not isinstance(cells, np.ndarray) or cells.dtype != object:
+        return cells
+    values = [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
+    types = {type(value) for value in values if value is not None}
+    if len(types) == 1 and issubclass(
+        types.pop(), str | int | float | date | timedelta
+    ):
+        return values
+    return [None if value is None else str(value) for value in values]
+
+
 def align_columns(rows: Sequence[Sequence[str]]) -> list[str]:
     """Lay cells out in columns."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
+def format_number(value: float, digits: int = 3, *, whole: float = 1) -> str:
+    """Write so many digits, all the whole ones, and any that tell it from `whole`.
+
+    Only a number that would start with nine zeros has an exponent.
+    """
+    if 0 < abs(value) < 1e-9 or not np.isfinite(value):
+        return f"{value:.{digits}g}"
+    digits = max(digits, len(f"{abs(value):.0f}"))
+    while float(f"{value:.{digits}g}") == whole != value:
+        digits += 1
+    return np.format_float_positional(value + 0.0, digits, fractional=False, trim="-")
+
+
 def format_percent(share: float) -> str:
     """Write three digits, or more where those would round up to all."""
-    text = f"{100 * share:.3g}"
-    return f"{100 * share:.6g}%" if text == "100" else f"{text}%"
+    if 0 < share < 1e-8:
+        return "<0.000001%"
+    return f"{format_number(round(100 * float(share), 10), whole=100)}%"
 
 
 def format_amount(value: float) -> str:
     """Write three digits, or all the whole ones."""
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value + 0.0:.3g}"
+    return f"{value:,.0f}" if abs(value) >= 100 else format_number(value, whole=0)
 
 
 def format_name(name: object) -> str:
