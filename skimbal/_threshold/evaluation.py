@@ -340,7 +340,7 @@ def _mean_amount(
     unseen = max(amounts.max(), _size_weighted_mean(potential)) / totals.sum()
     low = _gamma_quantile(TAIL, mean, variance)
     high = _gamma_quantile(1 - TAIL, mean + unseen, variance + unseen**2)
-    return Estimate(mean, low, high)
+    return Estimate(mean, min(low, mean), max(high, mean))  # whatever the rounding
 
 
 def _gamma_quantile(level: float, mean: float, variance: float) -> float:

@@ -78,7 +78,10 @@ class Report(Displayable):
         return [*self.preface, *results, *self._details()]
 
     def _notebook_parts(self) -> Sequence[str | TextTable]:
-        return [*self.preface, summary.tabulate(self.overall), *self._details()]
+        if self.source is None:
+            return self.preface
+        caption, table = f"On the {self.source} rows:", summary.tabulate(self.overall)
+        return [*self.preface, caption, table, *self._details()]
 
     def _details(self) -> Sequence[str | TextTable]:
         return [
@@ -265,12 +268,11 @@ def _score(model: TunedModel, X: Any) -> tuple[np.ndarray, np.ndarray | None]:
     estimator, positive, probabilities = model.estimator, model.goal.positive, None
     if hasattr(estimator, "predict_proba"):
         outputs = by_sorted_class(estimator, estimator.predict_proba(X))
-        outputs = outputs if positive is None else outputs[:, positive]
-        probabilities = finite_scores(outputs, "The estimator's predict_proba")
+        probabilities = outputs if positive is None else outputs[:, positive]
     if probabilities is None or model.method != "predict_proba":
         return model_scores(estimator, X, model.method, positive), probabilities
     scores = log_probabilities(probabilities) if positive is None else probabilities
-    return scores, probabilities
+    return finite_scores(scores, "The estimator's predict_proba"), probabilities
 
 
 def _held_out_segments(

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from decimal import Decimal
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -19,6 +19,7 @@ from numpy.typing import ArrayLike
 from skimbal._columns.categorical import Categorical, seldom_repeats
 from skimbal._columns.cells import as_text, to_number, to_scalar
 from skimbal._columns.containers import Column, named_column
+from skimbal._utils.display import format_number
 
 MAX_SEGMENTS = 30
 N_BANDS = 5
@@ -94,12 +95,16 @@ class Segments:
             method="inverted_cdf",
         )
         bands = np.unique(cuts.searchsorted(values), return_inverse=True)[1]
-        names: list[object] = []
+        ends = []
         for band in range(bands.max() + 1):
             own = np.flatnonzero(bands == band)
-            ends = own[values[own].argmin()], own[values[own].argmax()]
-            written = (_format(unique.values[end]) for end in ends)
-            names.append(" to ".join(dict.fromkeys(written)))
+            ends += [own[values[own].argmin()], own[values[own].argmax()]]
+        for digits in range(3, 18):  # as few as tell the ends apart
+            texts = [format_value(unique.values[end], digits) for end in ends]
+            if len(set(texts)) == len(set(ends)):
+                break
+        pairs = zip(texts[::2], texts[1::2], strict=True)
+        names: list[object] = [" to ".join(dict.fromkeys(pair)) for pair in pairs]
         return cls(str(column.name), names, unique.to_rows(bands))
 
     def _largest(self) -> Self:
@@ -132,6 +137,7 @@ def _as_column(by: ArrayLike, n_rows: int) -> Column:
     return Column(name, np.asarray(by, object).tolist())
 
 
-def _format(cell: object) -> str:
+def format_value(cell: object, digits: int = 7) -> str:
+    """Write a segment's value, rounding any fraction."""
     is_fraction = isinstance(cell, float) and not cell.is_integer()
-    return f"{cell:.7g}" if is_fraction else as_text(cell)
+    return format_number(cast(float, cell), digits) if is_fraction else as_text(cell)

@@ -6,13 +6,13 @@ from typing import cast
 
 import numpy as np
 
-from skimbal._columns.cells import as_text
 from skimbal._threshold.evaluation import Estimate, Outcomes, Proportion, Verdict
 from skimbal._threshold.goal import Goal
 from skimbal._threshold.limits import Limit, Limits
 from skimbal._threshold.metrics import ClassMetrics, Metrics
 from skimbal._threshold.model import TunedModel
 from skimbal._threshold.scores import HeldOut
+from skimbal._threshold.segments import format_value
 from skimbal._threshold.tuning import Tuning
 from skimbal._utils.display import (
     TextTable,
@@ -101,7 +101,7 @@ def _format_thresholds(tuning: Tuning) -> list[str]:
     """Round a rule as far as leaves its decisions on the tuning rows nearly alone."""
     rule, values = tuning.rule, np.ravel(tuning.rule.threshold).tolist()
     if all(float(f"{value:.12g}") == value for value in values):  # as if typed
-        return [np.format_float_positional(value, trim="0") for value in values]
+        return [repr(v) if v.is_integer() else format_number(v, 12) for v in values]
     if (rows := tuning.unlabelled or tuning.held_out) is None:
         return [format_number(value, 6) for value in values]
     scores = tuning.in_rule_units(rows).scores
@@ -310,10 +310,8 @@ def describe_segments(
         )
 
     costs = [_format_estimate("cost", s.cost) for s in segments if s.cost is not None]
-    cost_column, is_multiclass = (
-        {"cost": costs} if costs else {},
-        segments[0].is_multiclass,
-    )
+    cost_column = {"cost": costs} if costs else {}
+    is_multiclass = segments[0].is_multiclass
     parts: list[str | TextTable] = []
     for own in zip(*(segment.classes for segment in segments), strict=True):
         decisions, scores = _columns(own, _RULE_COLUMNS), _columns(own, _SCORE_COLUMNS)
@@ -383,7 +381,7 @@ def _describe_missed_limits(
 
 
 def _segment_name(metrics: Metrics) -> str:
-    return format_name(as_text(metrics.segment))
+    return format_name(format_value(metrics.segment))
 
 
 # Formatting
