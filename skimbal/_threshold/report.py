@@ -29,7 +29,7 @@ from skimbal._threshold.scores import (
     model_scores,
 )
 from skimbal._threshold.segments import Segments
-from skimbal._utils.arrays import take
+from skimbal._utils.arrays import is_empty, take
 from skimbal._utils.display import Displayable, TextTable
 from skimbal._utils.groups import check_groups
 from skimbal._utils.labels import Labels
@@ -127,7 +127,7 @@ def make_report(
             raise ValueError("To audit the rule on new rows, pass both X and y.")
         return _report_held_out(model, by)
     check_groups(groups)
-    if np.shape(y)[:1] == (0,):
+    if is_empty(y):
         check_consistent_length(X, y, groups)
         return _report_no_rows(model, "There are no rows to measure it on.")
     labels = Labels.read(y, sample_weight, model.classes)

@@ -171,6 +171,8 @@ def describe_sample(outcomes: Outcomes) -> list[str]:
 def describe_held_out(held_out: HeldOut) -> list[str]:
     """Say how results on the held-out rows differ from those on new ones."""
     lines = [f"{INTERVALS} Rows that chose a rule flatter it a little."]
+    if held_out.class_weight is not None:
+        lines.insert(0, "Each class is weighted to the prevalence that was given.")
     if not held_out.by_members or len(held_out.fold_sizes) == 1:
         return lines
     return [
