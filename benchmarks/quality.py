@@ -18,14 +18,20 @@ from imblearn.over_sampling import SMOTE, RandomOverSampler
 from imblearn.pipeline import make_pipeline
 from scipy.special import expit, logit
 from sklearn import metrics
+from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
-from sklearn.preprocessing import StandardScaler
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import StratifiedKFold
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import gen_batches
 
 import skimbal
 from skimbal import FisherDiscriminant, FocalMLPClassifier, WeightedMLPClassifier
+from skimbal._compare.strategies import default_strategies
 
 FOCAL = {"FocalMLPClassifier": FocalMLPClassifier}
 WEIGHTED = {"WeightedMLPClassifier": WeightedMLPClassifier}
@@ -268,6 +274,117 @@ def lda_agreement():
         }
 
 
+def baselines():
+    """Average precision of `compare`'s baselines, and of scikit-learn's defaults."""
+    ours = default_strategies(0, is_sparse=False)
+    plain = {
+        "Logistic regression": LogisticRegression(max_iter=1000),
+        "Boosted trees": HistGradientBoostingClassifier(random_state=0),
+    }
+    models = {name: ours[name] for name in plain} | {
+        f"{name}, default options": make_pipeline(ours[name][0], model)
+        for name, model in plain.items()
+    }
+    rows = []
+    for data in *_data.numeric_sets(max_rows=5000), _data.stroke():
+        scores = skimbal.compare(data.X, data.y, models, tune=False).scores
+        rows.append(
+            {"Data": data.name}
+            | {name: row["average_precision"].mean() for name, row in scores.items()}
+        )
+        yield rows[-1]
+    yield {"Data": "Mean"} | mean(rows)
+
+
+def _shifted_classes(rng, n_rows, shares=(0.95, 0.05), repeats=1):
+    """Return six equally useful columns, labels, and groups of similar rows."""
+    y = rng.choice(len(shares), n_rows // repeats, p=shares)
+    shifts = 0.9 * np.array([[0] * 6, [1] * 6, [1, -1] * 3])
+    X = (rng.normal(size=(len(y), 6)) + shifts[y]).repeat(repeats, axis=0)
+    X += 0.3 * rng.normal(size=X.shape)
+    return X, y.repeat(repeats), np.arange(len(y)).repeat(repeats)
+
+
+def _on_columns(columns, model):
+    return make_pipeline(FunctionTransformer(lambda X: X[:, columns]), model)
+
+
+def _estimates(X, y, models, **options):
+    costs = 1 - np.eye(3) if y.max() > 1 else {"fp": 1, "fn": 10}
+    result = skimbal.compare(X, y, models, costs=costs, tune=False, **options)
+    frame = result.difference("a", "b").to_frame().set_index("metric")
+    return frame.loc[["average_precision", "roc_auc", "f1", "recall", "brier", "cost"]]
+
+
+def _coverage(found, truths):
+    covers = [
+        (each["low"] <= truth) & (truth <= each["high"])
+        for each, truth in zip(found, truths, strict=True)
+    ]
+    return pd.DataFrame(covers).mean().to_dict()
+
+
+def frozen_differences(seeds=300):
+    """How often the 95% interval of two frozen models covers their true difference."""
+    cases = {
+        "100 positives": {"n_rows": 2000},
+        "15 positives": {"n_rows": 300},
+        "Groups of 5": {"n_rows": 5000, "repeats": 5},
+        "Case-control weights": {"n_rows": 600, "shares": (0.8, 0.2)},
+        "Three classes": {"n_rows": 1000, "shares": (0.85, 0.1, 0.05)},
+    }
+    for name, case in cases.items():
+        rng = np.random.default_rng(0)
+        shares = case["shares"] if name == "Three classes" else (0.95, 0.05)
+        weights = np.divide(shares, case.get("shares", shares))
+        X, y, ids = _shifted_classes(rng, 1_000_000, shares)
+        for pair, columns in {"alike": [0, 1, 2], "apart": [4, 5]}.items():
+            models = {
+                key: FrozenEstimator(
+                    _on_columns(own, FisherDiscriminant()).fit(X[:5000], y[:5000])
+                )
+                for key, own in {"a": [0, 1, 2, 3], "b": columns}.items()
+            }
+            truth = _estimates(X, y, models, groups=ids)["value"]
+            samples = (_shifted_classes(rng, **case) for _ in range(seeds))
+            found = [
+                _estimates(X, y, models, groups=groups, sample_weight=weights[y])
+                for X, y, groups in samples
+            ]
+            yield {"Rows": name, "Models": pair} | _coverage(found, [truth] * seeds)
+
+
+def fold_differences(seeds=200):
+    """The same over folds, for equally good strategies: they read different columns."""
+    learners = {
+        "Fisher": FisherDiscriminant(),
+        "Tree": DecisionTreeClassifier(min_samples_leaf=10, random_state=0),
+    }
+    rng = np.random.default_rng(0)
+    X_new, y_new, ids = _shifted_classes(rng, 30_000)
+    for name, learner in learners.items():
+        models = {
+            key: _on_columns(columns, clone(learner))
+            for key, columns in {"a": [0, 1, 2], "b": [3, 4, 5]}.items()
+        }
+        found, truths = [], []
+        for _ in range(seeds):
+            X, y, _ = _shifted_classes(rng, 2000)
+            cv = list(StratifiedKFold(3).split(X, y))
+            found.append(_estimates(X, y, models, cv=cv))
+            fitted = [
+                {
+                    key: FrozenEstimator(clone(model).fit(X[train], y[train]))
+                    for key, model in models.items()
+                }
+                for train, _ in cv
+            ]
+            by_fold = [_estimates(X_new, y_new, f, groups=ids)["value"] for f in fitted]
+            truths.append(sum(by_fold) / len(cv))
+        yield {"Learner": name, "Truth": "Folds' models"} | _coverage(found, truths)
+        yield {"Learner": name, "Truth": "Strategies"} | _coverage(found, [0] * seeds)
+
+
 PARTS = [
     binary,
     unseen,
@@ -281,6 +398,9 @@ PARTS = [
     resampling,
     monotonic,
     lda_agreement,
+    baselines,
+    frozen_differences,
+    fold_differences,
 ]
 
 if __name__ == "__main__":

@@ -5,9 +5,12 @@ import pandas as pd
 import polars as pl
 import pytest
 from imblearn.metrics import geometric_mean_score
+from imblearn.over_sampling import SMOTE
+from imblearn.pipeline import make_pipeline
 from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn import config_context, metrics
 from sklearn.datasets import make_classification
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LinearRegression, Perceptron
@@ -18,6 +21,7 @@ from sklearn.model_selection import (
     TimeSeriesSplit,
     cross_validate,
 )
+from sklearn.neighbors import KNeighborsClassifier
 
 from skimbal import FisherDiscriminant, ThresholdTuner, compare
 from skimbal._compare import strategies
@@ -182,9 +186,65 @@ def test_bad_input_is_named(options, message):
         compare(**{"X": X, "y": y, "estimators": FISHER} | options)
 
 
+WEIGHTS = np.random.default_rng(0).lognormal(size=400)
+
+
+def test_weights_reach_training_tuning_and_the_metrics():
+    tuner = ThresholdTuner(FisherDiscriminant())
+    models = FISHER | {"Tuner": tuner}
+    scores = compare(X, y, models, sample_weight=WEIGHTS, cv=FOLDS).scores
+    for fold, (train, test) in enumerate(FOLDS.split(X, y)):
+        tuner.fit(X[train], y[train], WEIGHTS[train])
+        peers = {"Fisher": tuner.estimator_, "Fisher, tuned": tuner, "Tuner": tuner}
+        for name, peer in peers.items():
+            for metric in BINARY:
+                expected = metrics.get_scorer(metric)(
+                    peer, X[test], y[test], sample_weight=WEIGHTS[test]
+                )
+                assert scores[name][metric][fold] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        KNeighborsClassifier(),
+        ThresholdTuner(KNeighborsClassifier()),
+        make_pipeline(SMOTE(), Perceptron()),
+    ],
+)
+def test_a_strategy_that_cannot_take_weights_is_refused_before_any_fit(model):
+    class Untouched(FisherDiscriminant):
+        def fit(self, X, y, sample_weight=None):
+            raise AssertionError
+
+    with pytest.raises(ValueError, match="'b' cannot be trained with sample_weight"):
+        compare(X, y, {"a": Untouched(), "b": model}, sample_weight=WEIGHTS)
+
+
+def test_a_table_of_counts_is_split_as_its_rows_would_be():
+    rows, labels = np.repeat([[0], [1], [2]], 2, axis=0), np.tile([0, 1], 3)
+    counts = np.array([300, 5, 100, 10, 20, 30])
+    repeated = compare(rows.repeat(counts, axis=0), labels.repeat(counts), FISHER)
+    assert_same(compare(rows, labels, FISHER, sample_weight=counts), repeated)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
+def test_smote_interpolates_the_weights(convert):
+    class Spy(DummyClassifier):
+        def fit(self, X, y, sample_weight, **validation):
+            self.seen_ = sparse.csr_array(X).toarray(), y, sample_weight
+
+    model = strategies.AfterSmote(Spy(), 0).fit(convert(X), y, 10 + X[:, 0])
+    rows, labels, weights = model.network_.seen_
+    assert rows.shape[1] == X.shape[1]
+    assert weights[labels == 0].sum() == pytest.approx(weights[labels == 1].sum())
+    ratios = (weights / (10 + rows[:, 0]))[labels == 1]
+    assert_allclose(ratios, ratios[0])
+
+
 class QuickNetwork(DummyClassifier):
-    def fit(self, X, y, **validation):
-        return super().fit(X, y)
+    def fit(self, X, y, sample_weight=None, **validation):
+        return super().fit(X, y, sample_weight)
 
     def set_params(self, early_stopping):
         return self
@@ -222,11 +282,23 @@ def raw_table():
 def test_default_strategies_take_raw_tables(convert):
     frame, labels = raw_table()
     scores = compare(convert(frame), labels, tune=False, cv=2, random_state=2).scores
-    assert len(scores) == 7
-    for name in ["Balanced forest", "Fisher", "Perceptron"]:
+    assert len(scores) == 9
+    for name in list(scores)[4:]:
         assert scores[name]["roc_auc"].min() > 0.9
 
 
 @pytest.mark.usefixtures("quick_networks")
 def test_default_strategies_are_tuned_on_a_class_of_six():
-    assert len(compare(X[:60], np.arange(60) < 6, cv=2).scores) == 14
+    assert len(compare(X[:60], np.arange(60) < 6, cv=2).scores) == 18
+
+
+@pytest.mark.usefixtures("quick_networks")
+@pytest.mark.parametrize("routing", [False, True])
+def test_default_strategies_take_weights_of_any_scale(routing):
+    # The first hundred rows have no weight, and misleading labels.
+    weights = np.where(np.arange(400) < 100, 0, 1e-6 * WEIGHTS)
+    labels = np.where(weights, y, 1 - y)
+    with config_context(enable_metadata_routing=routing):
+        scores = compare(X, labels, sample_weight=weights, tune=False, cv=2).scores
+    for name in "Logistic regression", "Boosted trees":
+        assert scores[name]["f1"].min() > 0.4

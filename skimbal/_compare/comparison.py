@@ -1,32 +1,21 @@
 """The result of `compare`: pooling the folds, ranking the strategies, and the table."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from html import escape
-from typing import Literal, Self
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
 
-import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.stable.v2.typing import IntoDataFrame
 
+from skimbal._compare.difference import Difference, paired_estimates
 from skimbal._compare.evaluation import FoldResult
+from skimbal._compare.metrics import HEADINGS
 from skimbal._threshold.evaluation import Proportion, Verdict
 from skimbal._threshold.goal import Goal
 from skimbal._threshold.limits import Limit
 from skimbal._utils.arrays import Label
-from skimbal._utils.display import align_columns, format_amount
+from skimbal._utils.display import Displayable, TextTable, format_amount, format_name
 
-HEADINGS = {
-    "average_precision": "Avg precision",
-    "roc_auc": "ROC AUC",
-    "f1": "F1",
-    "precision": "Precision",
-    "recall": "Recall",
-    "g_mean": "G-mean",
-    "brier": "Brier",
-    "fit_time": "Fit, s",
-}
 # A goal's own columns take the place of the others in the printed table.
 _BESIDE_A_GOAL = ("average_precision", "precision", "recall", "fit_time")
 
@@ -66,48 +55,87 @@ class LimitResult:
         return cls(limit.value, pooled.value, verdict, np.array(met))
 
 
+@dataclass(frozen=True)
+class Results:
+    """Each strategy's results by fold, and how they came about."""
+
+    folds: dict[str, list[FoldResult]]
+    goal: Goal | None
+    is_cross_validated: bool  # if not, the one fold is all the rows
+
+
 @dataclass(frozen=True, repr=False, eq=False)
-class Comparison:
+class Comparison(Displayable):
     """The result of :func:`compare`. It prints as a table of means and deviations.
 
-    Parameters
+    ``to_frame()`` has a row for each strategy, with the columns "strategy" and, for
+    each metric, its mean and its standard deviation over the folds, as "f1" and
+    "f1_std". A goal adds "objective" and, for each limit, its verdict and its rate, as
+    "min_recall" and "min_recall_rate". Frozen models alone have one fold, of all rows.
+
+    Attributes
     ----------
     scores : dict of dict of ndarray of shape (n_folds,)
         Each fold's result, by strategy and then by metric. With a goal, the best
         strategy comes first, and "objective" is what a tuner's ``score`` would give.
     pos_label : label or None
         The class that was scored, or None for macro averages over three or more.
-    objective : str or None, default=None
+    objective : str or None
         What the strategies are ranked by: "cost", a metric's name or "scorer". None if
         no goal was given.
-    limits : dict of dict, default={}
+    limits : dict of dict
         By strategy and then by limit, such as "min_recall": the ``rate`` over all the
         test rows, the ``verdict`` on it, and ``folds_met``, with a value for each fold.
+    notes : tuple of str
+        What to bear in mind, as printed below the table.
     """
 
     scores: dict[str, dict[str, np.ndarray]]
     pos_label: Label | None
-    objective: str | None = None
-    limits: dict[str, dict[str, LimitResult]] = field(default_factory=dict)
+    objective: str | None
+    limits: dict[str, dict[str, LimitResult]]
+    notes: tuple[str, ...]
+    _results: Results
 
-    def to_frame(
-        self, backend: Literal["pandas", "polars", "pyarrow"] = "pandas"
-    ) -> IntoDataFrame:
-        """Return the table as a data frame.
+    def difference(self, a: str, b: str) -> Difference:
+        """Subtract one strategy's metrics from another's, with 95% intervals.
+
+        The two are paired on the same rows, and the intervals allow for weights and
+        groups. They are about the models that were scored, on new rows from the same
+        source. Folds show only a part of how much other training rows would change
+        those models.
 
         Parameters
         ----------
-        backend : {"pandas", "polars", "pyarrow"}, default="pandas"
-            The library to use, which must be installed.
+        a : str
+            A strategy's name, as in the table.
+        b : str
+            The name of the strategy to subtract.
 
         Returns
         -------
-        data frame
-            A row for each strategy, with the columns "strategy" and, for each metric,
-            its mean and its standard deviation over the folds, as "f1" and "f1_std".
-            A goal adds "objective" and, for each limit, its verdict and its rate, as
-            "min_recall" and "min_recall_rate".
+        Difference
+            It prints as a table, and ``to_frame()`` gives the columns "segment",
+            "metric", "value", "low" and "high". The metrics are the table's, with
+            "fpr" and "alert_rate" for two classes. A goal adds "objective", and costs
+            add "cost", which is its negation. A custom scorer has no interval.
         """
+        for name in a, b:
+            if name not in self.scores:
+                raise ValueError(
+                    f"There is no strategy {name!r}; expected one of "
+                    f"{list(self.scores)}."
+                )
+        results, notes = self._results, self.notes
+        if results.is_cross_validated:
+            notes += (
+                "The intervals are about the folds' models. Other training rows could "
+                "change a difference by more.",
+            )
+        estimates = paired_estimates(results.folds[a], results.folds[b], results.goal)
+        return Difference(a, b, estimates, notes)
+
+    def _frame_columns(self) -> dict[str, list[str] | list[float]]:
         columns: dict[str, list[str] | list[float]] = {"strategy": list(self.scores)}
         for metric in self._first:
             folds = np.array([row[metric] for row in self.scores.values()])
@@ -117,18 +145,10 @@ class Comparison:
             results = [row[name] for row in self.limits.values()]
             columns[name] = [result.verdict for result in results]
             columns[f"{name}_rate"] = [result.rate for result in results]
-        frame = nw.from_dict(columns, backend=backend)
-        return frame.to_native()
+        return columns
 
-    def __repr__(self) -> str:
-        return "\n".join([self._caption(), *align_columns(self._cells())])
-
-    def _repr_html_(self) -> str:
-        html = [f"<table><caption>{escape(self._caption())}</caption>"]
-        for position, row in enumerate(self._cells()):
-            tag = "td" if position else "th"
-            html += ["<tr>", *(f"<{tag}>{escape(c)}</{tag}>" for c in row), "</tr>"]
-        return "".join([*html, "</table>"])
+    def _parts(self) -> list[str | TextTable]:
+        return [self._caption(), self._table(), *self.notes]
 
     @property
     def _first(self) -> dict[str, np.ndarray]:
@@ -139,9 +159,12 @@ class Comparison:
         return next(iter(self.limits.values()), {})
 
     def _caption(self) -> str:
-        n_folds = len(self._first["f1"])
+        folds = next(iter(self._results.folds.values()))
         of = "macro averages" if self.pos_label is None else f"class {self.pos_label!r}"
-        caption = f"Mean ± standard deviation over {n_folds} folds, for {of}"
+        caption = f"Mean ± standard deviation over {len(folds)} folds, for {of}"
+        if len(folds) == 1:
+            noun = "held-out rows" if self._results.is_cross_validated else "rows"
+            caption = f"Scores on {len(folds[0].rows.labels):,} {noun}, for {of}"
         if self._first_limits:
             return f"{caption}. Best {self.objective} within the limits first"
         if self.objective is not None:
@@ -150,11 +173,11 @@ class Comparison:
             caption += f". Own limits out of reach for {', '.join(unmet)}"
         return caption
 
-    def _cells(self) -> list[list[str]]:
-        columns = {"Strategy": list(self.scores)}
+    def _table(self) -> TextTable:
+        columns = {"Strategy": list(map(format_name, self.scores))}
         if self.objective == "cost":
             columns["Cost a row"] = [
-                _cost(-row["objective"]) for row in self.scores.values()
+                _mean(-row["objective"], format_amount) for row in self.scores.values()
             ]
         elif self.objective is not None:
             heading = HEADINGS.get(self.objective, self.objective)
@@ -165,17 +188,21 @@ class Comparison:
         for metric in HEADINGS if self.objective is None else _BESIDE_A_GOAL:
             if f"min_{metric}" not in self._first_limits:
                 columns.setdefault(HEADINGS[metric], self._means(metric))
-        return [list(columns), *map(list, zip(*columns.values(), strict=True))]
+        if not self._results.is_cross_validated:
+            del columns[HEADINGS["fit_time"]]
+        return TextTable(list(columns), list(zip(*columns.values(), strict=True)))
 
     def _means(self, metric: str) -> list[str]:
-        folds = (row[metric] for row in self.scores.values())
-        return [
-            "-" if np.isnan(f).any() else f"{f.mean():.3f}±{f.std():.3f}" for f in folds
-        ]
+        return [_mean(row[metric], "{:.3f}".format) for row in self.scores.values()]
 
 
 def tabulate(
-    results: Iterable[FoldResult], pos_label: Label | None, goal: Goal | None
+    results: Iterable[FoldResult],
+    pos_label: Label | None,
+    goal: Goal | None,
+    notes: Sequence[str],
+    *,
+    is_cross_validated: bool,
 ) -> Comparison:
     """Gather each strategy's folds and, if there is a goal, put the best first."""
     folds = defaultdict(list)
@@ -186,8 +213,9 @@ def tabulate(
         strategy: {name: np.array([getattr(f, name) for f in own]) for name in metrics}
         for strategy, own in folds.items()
     }
+    kept = Results(dict(folds), goal, is_cross_validated)
     if goal is None:
-        return Comparison(scores, pos_label)
+        return Comparison(scores, pos_label, None, {}, tuple(notes), kept)
     limits = {strategy: _limit_results(goal, own) for strategy, own in folds.items()}
     ranked = sorted(folds, key=lambda name: _rank(folds[name], limits[name].values()))
     return Comparison(
@@ -195,6 +223,8 @@ def tabulate(
         pos_label,
         goal.objective_name,
         {name: limits[name] for name in ranked},
+        tuple(notes),
+        kept,
     )
 
 
@@ -222,14 +252,14 @@ def _rank(folds: list[FoldResult], limits: Iterable[LimitResult]) -> tuple[int, 
     return int(misses), -float(np.mean([fold.objective for fold in folds]))
 
 
-def _cost(folds: np.ndarray) -> str:
+def _mean(folds: np.ndarray, write: Callable[[float], str]) -> str:
     if np.isnan(folds).any():
         return "-"
-    return f"{format_amount(folds.mean())}±{format_amount(folds.std())}"
+    return write(folds.mean()) + (f"±{write(folds.std())}" if len(folds) > 1 else "")
 
 
 def _verdict(result: LimitResult) -> str:
     if np.isnan(result.rate):
         return result.verdict
-    in_folds = f"{result.folds_met.sum()}/{len(result.folds_met)}"
-    return f"{result.rate:#.3g} {result.verdict} ({in_folds} met)"
+    cell, met = f"{result.rate:#.3g} {result.verdict}", result.folds_met
+    return f"{cell} ({met.sum()}/{len(met)} met)" if len(met) > 1 else cell

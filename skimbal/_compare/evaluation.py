@@ -4,28 +4,31 @@ A strategy is evaluated both as it comes and tuned. A tuner's last fit is usuall
 strategy as it comes, so the two share that model and its ranking metrics.
 """
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn import metrics
 from sklearn.base import BaseEstimator, clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from skimbal._columns.base import held_out_rows
+from skimbal._compare.frozen import tuners_within
+from skimbal._compare.metrics import Scores, confusion_matrix, label_metrics
 from skimbal._threshold.costs import CostColumns
 from skimbal._threshold.evaluation import Outcomes, Proportion
 from skimbal._threshold.goal import Goal
 from skimbal._threshold.limits import OutOfReach
 from skimbal._threshold.objectives import ScorerInput
-from skimbal._threshold.routing import groups_for
-from skimbal._threshold.scores import HeldOut, by_sorted_class, response_method_of
-from skimbal._utils.arrays import take
+from skimbal._threshold.routing import Routes
+from skimbal._threshold.scores import HeldOut
+from skimbal._utils.arrays import Metadata, take
 from skimbal._utils.groups import Groups
 from skimbal._utils.labels import Labels
-from skimbal._utils.metrics import ALL_CLASS_METRICS, POSITIVE_CLASS_METRICS, Confusion
+from skimbal._utils.metrics import Confusion
 from skimbal._utils.out_of_fold import OutOfFold, ScoresOutOfFold
 from skimbal.tuner import ThresholdTuner
 
@@ -42,16 +45,25 @@ class Fit:
 
 @dataclass(frozen=True)
 class TrainingRows:
-    """One split's training rows."""
+    """Rows to train on: all of them, or those of one split."""
 
     X: Any
-    y: np.ndarray
+    labels: Labels
     groups: ArrayLike | None
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        return type(self)(
+            take(self.X, rows), self.labels[rows], take(self.groups, rows)
+        )
+
+    def metadata(self, model: BaseEstimator) -> Metadata:
+        """Return the arguments that take the weights and the groups to a model."""
+        routes = Routes(ThresholdTuner(model), model, "auto")
+        return routes.in_fit(self.labels.weights, self.groups, {}).estimator
 
     def fit(self, strategy: str, model: BaseEstimator) -> Fit:
         """Fit a copy of a model as it comes."""
-        model = clone(model)
-        return self._timed(strategy, model, **groups_for(model, self.groups))
+        return self._timed(strategy, clone(model))
 
     def fit_and_tune(
         self, strategy: str, model: BaseEstimator, tuner: ThresholdTuner
@@ -59,7 +71,7 @@ class TrainingRows:
         """Fit a model both as it comes and inside a copy of the tuner."""
         name = f"{strategy}, tuned"
         tuner = clone(tuner).set_params(estimator=_Timed([("model", clone(model))]))
-        tuned = self._timed(name, tuner, groups=self.groups)
+        tuned = self._timed(name, tuner)
         if tuned.predictor is None:
             plain = self.fit(strategy, model)
             return [plain, Fit(name, plain.ranker, None, tuned.seconds)]
@@ -70,10 +82,10 @@ class TrainingRows:
             plain = self.fit(strategy, model)
         return [plain, Fit(name, inner, tuner, tuned.seconds)]
 
-    def _timed(self, strategy: str, model: BaseEstimator, **metadata: object) -> Fit:
-        start = perf_counter()
+    def _timed(self, strategy: str, model: BaseEstimator) -> Fit:
+        metadata, start = self.metadata(model), perf_counter()
         try:
-            model.fit(self.X, self.y, **metadata)
+            model.fit(self.X, self.labels.y, **metadata)
         except OutOfReach:
             return Fit(strategy, None, None, perf_counter() - start)
         return Fit(strategy, model, model, perf_counter() - start)
@@ -106,7 +118,10 @@ class _Timed(Pipeline):
 class FoldResult:
     """How a strategy, as it comes or tuned, did on one split. NaN is not measured."""
 
+    rows: HeldOut  # the test rows; its own scores are not read
     strategy: str = ""
+    scores: Scores | None = None
+    predicted: np.ndarray | None = None  # class codes; None if there is no rule
     average_precision: float = np.nan
     roc_auc: float = np.nan
     f1: float = np.nan
@@ -139,46 +154,47 @@ class Evaluator:
         groups: Groups,
     ) -> Self:
         """Read any costs that X holds, so that a bad one fails before the first fit."""
-        rows = replace(
-            HeldOut.from_scores(labels, labels.codes, positive), groups=groups
-        )
+        rows = HeldOut.from_scores(labels, labels.codes, positive)
+        rows = replace(rows, rows=np.arange(len(labels)), groups=groups)
         if goal is not None:
             columns = CostColumns().read(X, goal.cost_columns)
             rows = replace(rows, costs=goal.row_costs(columns))
         return cls(goal, X, rows)
 
-    @held_out_rows()
     def evaluate(self, fits: list[Fit], test: np.ndarray) -> list[FoldResult]:
-        """Evaluate each fit on the rows `test`."""
+        """Evaluate one strategy's fits on the rows `test`."""
         X, rows = take(self.X, test), self.rows[test]
         rankers = {id(fit.ranker): fit.ranker for fit in fits}  # most are shared
-        ranked = {key: _ranking_metrics(r, X, rows) for key, r in rankers.items()}
+        is_frozen = isinstance(fits[0].ranker, FrozenEstimator)
         results = []
-        for fit in fits:
-            result = ranked[id(fit.ranker)]
-            if fit.predictor is not None:
-                y_pred = fit.predictor.predict(X)
-                predicted = Labels.read(y_pred, None, rows.labels.classes).codes
-                result = _add_label_metrics(result, rows, predicted)
-                result = self._add_goal(result, fit.predictor, X, rows, predicted)
-            results.append(replace(result, strategy=fit.strategy, fit_time=fit.seconds))
+        # A frozen model reads the rows as strictly as it would in service.
+        with nullcontext() if is_frozen else held_out_rows():
+            ranked = {key: _score(model, X, rows) for key, model in rankers.items()}
+            for fit in fits:
+                result = ranked[id(fit.ranker)]
+                if fit.predictor is not None:
+                    result = self._add_predictions(result, fit.predictor, X)
+                results.append(
+                    replace(result, strategy=fit.strategy, fit_time=fit.seconds)
+                )
         return results
 
-    def _add_goal(
-        self,
-        result: FoldResult,
-        model: BaseEstimator,
-        X: Any,
-        rows: HeldOut,
-        predicted: np.ndarray,
+    def _add_predictions(
+        self, result: FoldResult, model: BaseEstimator, X: Any
     ) -> FoldResult:
+        """Add the metrics of predicted labels, and those of any goal."""
+        rows, y_pred = result.rows, np.ravel(model.predict(X))
+        predicted = Labels.read(y_pred, None, rows.labels.classes).codes
+        counts = Confusion(confusion_matrix(rows.labels, predicted)[..., np.newaxis])
+        values = {n: f(counts).item() for n, f in label_metrics(rows.positive).items()}
+        result = replace(result, predicted=predicted, **values)
         if (goal := self.goal) is None:
             return result
         outcomes = Outcomes.from_predictions(goal, rows, predicted)
-        own = model._fitted.goal.limits if isinstance(model, ThresholdTuner) else None
+        own = next((tuner.goal.limits for tuner in tuners_within(model)), None)
         return replace(
             result,
-            objective=goal.objective(ScorerInput(X)).score(rows, predicted),
+            objective=goal.objective(ScorerInput(self.X)).score(rows, predicted),
             rates=tuple(
                 outcomes.proportion(limit.rate, goal.flagged)
                 for limit in goal.limits.each
@@ -187,41 +203,10 @@ class Evaluator:
         )
 
 
-def _ranking_metrics(model: BaseEstimator | None, X: Any, rows: HeldOut) -> FoldResult:
+def _score(model: BaseEstimator | None, X: Any, rows: HeldOut) -> FoldResult:
     """Compute the metrics that no threshold changes."""
     if model is None:
-        return FoldResult()
-    method = response_method_of(model)
-    truth = rows.labels.y[:, np.newaxis] == rows.labels.classes
-    scores = by_sorted_class(model, getattr(model, method)(X))
-    if scores.ndim == 1:
-        scores = np.column_stack([-scores, scores])
-    if rows.positive is not None:
-        truth, scores = truth[:, [rows.positive]], scores[:, [rows.positive]]
-    squared_errors = np.square(scores - truth).sum(axis=1)
-    return FoldResult(
-        average_precision=metrics.average_precision_score(truth, scores),
-        roc_auc=metrics.roc_auc_score(truth, scores),
-        brier=squared_errors.mean() if method == "predict_proba" else np.nan,
-    )
-
-
-def _add_label_metrics(
-    result: FoldResult, rows: HeldOut, predicted: np.ndarray
-) -> FoldResult:
-    """Add the metrics of the positive class or, if there is none, macro averages."""
-    matrix = metrics.confusion_matrix(rows.labels.codes, predicted)
-    counts = Confusion(matrix[..., np.newaxis])
-
-    def metric(name: str) -> float:
-        if rows.positive is None:
-            return ALL_CLASS_METRICS[f"{name}_macro"](counts).item()
-        return POSITIVE_CLASS_METRICS[name](counts, rows.positive).item()
-
-    return replace(
-        result,
-        f1=metric("f1"),
-        precision=metric("precision"),
-        recall=metric("recall"),
-        g_mean=ALL_CLASS_METRICS["g_mean"](counts).item(),
-    )
+        return FoldResult(rows)
+    scores = Scores.from_model(model, X)
+    values: dict[str, Any] = {n: s.value for n, s in scores.statistics(rows).items()}
+    return FoldResult(rows, scores=scores, **values)

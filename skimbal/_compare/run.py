@@ -1,27 +1,34 @@
-"""`compare`: cross-validating several strategies on the same folds."""
+"""`compare`: scoring several strategies on the same rows."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import chain
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import indexable
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
 from skimbal._compare.comparison import Comparison, tabulate
-from skimbal._compare.evaluation import Evaluator, FoldResult, TrainingRows
+from skimbal._compare.evaluation import Evaluator, Fit, FoldResult, TrainingRows
+from skimbal._compare.frozen import FrozenModels, describe_refits
 from skimbal._compare.strategies import default_strategies
 from skimbal._groups.cells import Cells
+from skimbal._groups.duplicates import expand_counts
 from skimbal._groups.related import find_related_rows
 from skimbal._threshold.costs import Costs
+from skimbal._threshold.cross_validation import is_drawn_here
 from skimbal._threshold.goal import Goal
 from skimbal._threshold.objectives import Scoring
 from skimbal._threshold.scores import response_method_of
 from skimbal._utils.arrays import Label, Seed, draw_seed, take
+from skimbal._utils.groups import Groups, check_groups
 from skimbal._utils.labels import Labels, positive_class
 from skimbal._utils.splits import RowPairs, Split, Splitter, draw_splits
 from skimbal._utils.validation import check_choice
@@ -42,13 +49,17 @@ def compare(
     confidence: float | None = None,
     tune: bool = True,
     cv: int | Splitter | RowPairs | None = 3,
+    sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     pos_label: Label | None = None,
     n_jobs: int | None = None,
     random_state: Seed = 0,
     verbose: bool = False,
 ) -> Comparison:
-    """Cross-validate strategies for a rare class on the same folds.
+    """Cross-validate strategies for a rare class, or score fitted models, side by side.
+
+    If every strategy is a :class:`~sklearn.frozen.FrozenEstimator`, each is scored as
+    it is on all the rows, and `tune` and `cv` have no effect.
 
     Given a goal, which :class:`ThresholdTuner` describes in full, the strategies are
     tuned for it and ranked by it: first those that keep its limits on the test rows.
@@ -62,7 +73,8 @@ def compare(
     estimators : dict of classifiers by name, default=None
         The strategies. By default: unweighted, weighted and focal networks, SMOTE
         before the unweighted network, a balanced random forest, Fisher's discriminant
-        and a perceptron.
+        and a perceptron, with logistic regression and boosted trees as baselines. A
+        frozen model is never trained or tuned. Any other is cloned, even if fitted.
     scoring : str or callable, default="auto"
         The label metric to maximise. A scorer gets X, but no metadata.
     costs : dict or array-like of shape (n_classes, n_classes), default=None
@@ -85,11 +97,15 @@ def compare(
     cv : int, splitter or iterable of splits, default=3
         An integer means that many shuffled, stratified folds, which keep related
         rows together.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The weight of each row, in training, in tuning and in every metric. A strategy
+        that cannot be trained with weights is refused before any fit.
     groups : array-like of shape (n_samples,), default=None
         Rows of one group stay together, in the folds, the tuning and the networks. A
         `cv` that divides one is refused. By default they are found from the data.
     pos_label : label, default=None
-        The class to score; by default as in :class:`ThresholdTuner`.
+        The class to score. By default it is the one that any frozen tuners flag, and
+        otherwise as in :class:`ThresholdTuner`.
     n_jobs : int, default=None
         Number of strategies and folds to run at once, through joblib.
     random_state : int, RandomState instance or None, default=0
@@ -104,7 +120,13 @@ def compare(
         fold's "average_precision", "roc_auc", "f1", "precision", "recall", "g_mean",
         "brier" and "fit_time", by strategy. A goal adds "objective" there, and fills
         ``limits``. In a fold where no threshold meets them, a tuned strategy's metrics
-        of labels are NaN.
+        of labels are NaN. ``difference(a, b)`` subtracts one strategy from another,
+        with intervals.
+
+    Warns
+    -----
+    UserWarning
+        If a frozen tuner trained on these rows.
 
     Examples
     --------
@@ -118,9 +140,21 @@ def compare(
     (3,)
     """
     check_choice("tune", tune, [True, False])
-    labels = Labels.read(y)
+    if estimators is not None:
+        _check_estimators(estimators)
+    frozen = FrozenModels.from_strategies(estimators or {})
+    has_folds = estimators is None or len(frozen.models) < len(estimators)
+
+    # Read the rows and the goal.
+    labels = Labels.read(y, sample_weight, frozen.classes())
+    check_groups(groups)
     X, _, groups = indexable(X, labels.codes, groups)
-    positive = positive_class(labels, pos_label)
+    positive = positive_class(
+        labels, frozen.pos_label() if pos_label is None else pos_label
+    )
+    if (is_drawn_here(cv) or not has_folds) and (expanded := expand_counts(X, labels)):
+        X, groups = take(X, expanded.rows), take(groups, expanded.rows)
+        labels = expanded.labels
     options = {
         "scoring": scoring,
         "costs": costs,
@@ -131,34 +165,44 @@ def compare(
         "confidence": confidence,
     }
     goal = Goal.from_options(options, labels.classes, positive)
-    row_groups = find_related_rows(Cells.from_data(X), labels, groups).groups
+    cells = Cells.from_data(X)
+    row_groups = find_related_rows(cells, labels, groups).groups
     has_goal = scoring != "auto" or costs is not None or bool(goal.limits)
     evaluator = Evaluator.from_data(
         goal if has_goal else None, X, labels, positive, row_groups
     )
-    splits = draw_splits(
-        5 if cv is None else cv, X, labels, groups, row_groups, random_state
-    )
-    _check_class_sizes(splits, labels)
-    if tune and groups is not None:
-        _check_training_groups(splits, np.ravel(groups))
+
+    # Choose the splits and the strategies.
+    data = TrainingRows(X, labels, groups)
+    if has_folds:
+        splits = _draw_folds(cv, data, row_groups, random_state)
+        if tune and groups is not None:
+            _check_training_groups(splits, np.ravel(groups))
+    else:
+        splits = [_test_on_all(labels)]
     seed = _one_seed(random_state)
     if estimators is None:
-        estimators = default_strategies(seed)
-    _check_estimators(estimators)
+        estimators = default_strategies(seed, is_sparse=sparse.issparse(X))
+        data = _with_mean_weight_of_one(data)
+    if labels.weights is not None:
+        _check_weights_are_taken(estimators, data)
+    notes = frozen.warn_of_reuse(cells, labels) + describe_refits(estimators)
 
     tuner = None
     if tune:
         tuner = ThresholdTuner(None, pos_label=goal.pos_label, random_state=seed)
         tuner.set_params(**options)
     runs = Parallel(n_jobs, return_as="generator")(
-        delayed(_run_fold)(name, model, tuner, split, groups, evaluator)
+        delayed(_run_fold)(name, model, tuner, split, data, evaluator)
         for name, model in estimators.items()
         for split in splits
     )
     if verbose:
         runs = tqdm(runs, "Folds", len(estimators) * len(splits))
-    return tabulate(chain.from_iterable(runs), goal.pos_label, evaluator.goal)
+    results = chain.from_iterable(runs)
+    return tabulate(
+        results, goal.pos_label, evaluator.goal, notes, is_cross_validated=has_folds
+    )
 
 
 def _run_fold(
@@ -166,17 +210,48 @@ def _run_fold(
     model: BaseEstimator,
     tuner: ThresholdTuner | None,
     split: Split,
-    groups: ArrayLike | None,
+    data: TrainingRows,
     evaluator: Evaluator,
 ) -> list[FoldResult]:
     """Evaluate a strategy on one split: as it comes and, given a tuner, tuned."""
-    train = split.train
-    data = TrainingRows(
-        take(evaluator.X, train), evaluator.rows.labels[train].y, take(groups, train)
-    )
-    if tuner is None or isinstance(model, ThresholdTuner):
-        return evaluator.evaluate([data.fit(name, model)], split.test)
-    return evaluator.evaluate(data.fit_and_tune(name, model, tuner), split.test)
+    if isinstance(model, FrozenEstimator):
+        fits = [Fit(name, model, model, seconds=0.0)]
+    elif tuner is None or isinstance(model, ThresholdTuner):
+        fits = [data[split.train].fit(name, model)]
+    else:
+        fits = data[split.train].fit_and_tune(name, model, tuner)
+    return evaluator.evaluate(fits, split.test)
+
+
+def _draw_folds(
+    cv: int | Splitter | RowPairs | None,
+    data: TrainingRows,
+    related: Groups,
+    random_state: Seed,
+) -> list[Split]:
+    """Draw the splits, without the rows of no weight, which an encoder would read."""
+    plan, counts = 5 if cv is None else cv, data.labels.row_weights > 0
+    drawn = draw_splits(plan, data.X, data.labels, data.groups, related, random_state)
+    splits = [Split(s.train[counts[s.train]], s.test[counts[s.test]]) for s in drawn]
+    _check_class_sizes(splits, data.labels)
+    return splits
+
+
+def _test_on_all(labels: Labels) -> Split:
+    if len(present := labels.classes[labels.sizes > 0].tolist()) < 2:
+        raise ValueError(
+            f"These rows are all of the class {present[0]!r}, so they cannot show how "
+            "well a model tells the classes apart. Add rows of another class."
+        )
+    return Split(np.arange(0), np.flatnonzero(labels.row_weights))
+
+
+def _with_mean_weight_of_one(data: TrainingRows) -> TrainingRows:
+    """Rescale any weights, so that the baselines' penalties keep their strength."""
+    if (weights := data.labels.weights) is None:
+        return data
+    weights = weights / weights[weights > 0].mean()
+    return replace(data, labels=replace(data.labels, weights=weights))
 
 
 def _one_seed(random_state: Seed) -> int:
@@ -204,6 +279,23 @@ def _check_class_sizes(splits: list[Split], labels: Labels) -> None:
             f"with as few as {train[code]} to train on and {test[code]} to test on in "
             "a fold; expected at least 3 and 1. Change cv, or drop or merge that class."
         )
+
+
+def _check_weights_are_taken(
+    estimators: Mapping[str, BaseEstimator], data: TrainingRows
+) -> None:
+    for name, model in estimators.items():
+        try:
+            data.metadata(
+                model.estimator if isinstance(model, ThresholdTuner) else model
+            )
+        except ValueError as error:
+            raise ValueError(
+                f"{name!r} cannot be trained with sample_weight: its classifier must "
+                "take weights, follow no sampler and, with metadata routing, request "
+                "them. Leave it out or, to weight only its metrics, fit it on other "
+                "rows and wrap it in FrozenEstimator."
+            ) from error
 
 
 def _check_estimators(estimators: object) -> None:

@@ -4,14 +4,15 @@ from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.linear_model import Perceptron
+from sklearn.linear_model import LogisticRegression, Perceptron
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.utils.class_weight import compute_sample_weight
 
 from skimbal._groups.cells import Cells
 from skimbal._groups.related import find_related_rows
-from skimbal._utils.arrays import Matrix
+from skimbal._utils.arrays import Matrix, dense_columns
 from skimbal._utils.labels import Labels
 from skimbal._utils.splits import hold_out
 from skimbal.discriminant import FisherDiscriminant
@@ -19,28 +20,47 @@ from skimbal.networks import FocalMLPClassifier, WeightedMLPClassifier
 from skimbal.preprocessing import TableEncoder
 
 VALIDATION_FRACTION = 0.2
+# A column that is scaled by this has no say in which rows are neighbours.
+_NEGLIGIBLE = 2.0**-60
 
 
-def default_strategies(seed: int) -> dict[str, BaseEstimator]:
+def default_strategies(seed: int, *, is_sparse: bool) -> dict[str, BaseEstimator]:
     """Return the strategies by name."""
     # Imported here to keep `import skimbal` quick.
     from imblearn.ensemble import BalancedRandomForestClassifier
 
-    network = WeightedMLPClassifier(class_weight=None, random_state=seed)
-    forest = BalancedRandomForestClassifier(random_state=seed)
+    def weighted(classifier: BaseEstimator) -> BaseEstimator:
+        with config_context(enable_metadata_routing=True):
+            return classifier.set_fit_request(sample_weight=True)
 
     def encoded(classifier: BaseEstimator) -> Pipeline:
-        return make_pipeline(TableEncoder(random_state=seed), classifier)
+        return make_pipeline(TableEncoder(random_state=seed), weighted(classifier))
 
+    network = WeightedMLPClassifier(class_weight=None, random_state=seed)
+    forest = BalancedRandomForestClassifier(random_state=seed)
     return {
-        "MLP": network,
-        "Weighted MLP": WeightedMLPClassifier(random_state=seed),
-        "Focal MLP": FocalMLPClassifier(random_state=seed),
+        "MLP": weighted(network),
+        "Weighted MLP": weighted(WeightedMLPClassifier(random_state=seed)),
+        "Focal MLP": weighted(FocalMLPClassifier(random_state=seed)),
         "SMOTE + MLP": encoded(AfterSmote(network, seed)),
         "Balanced forest": encoded(forest),
         "Fisher": encoded(FisherDiscriminant(shrinkage="auto")),
         "Perceptron": encoded(Perceptron(random_state=seed)),
+        "Logistic regression": encoded(LogisticRegression(C=0.1, solver="newton-cg")),
+        "Boosted trees": encoded(_boosted_trees(seed, is_sparse=is_sparse)),
     }
+
+
+def _boosted_trees(seed: int, *, is_sparse: bool) -> BaseEstimator:
+    """Return gradient boosting, regularised for a class of few rows."""
+    from sklearn import ensemble  # late, to keep `import skimbal` quick
+
+    shared = {"min_samples_leaf": 5, "max_features": 0.3, "random_state": seed}
+    if is_sparse:  # which the faster, histogram-based trees refuse
+        return ensemble.GradientBoostingClassifier(**shared)
+    return ensemble.HistGradientBoostingClassifier(
+        learning_rate=0.05, l2_regularization=1, early_stopping=False, **shared
+    )
 
 
 class AfterSmote(ClassifierMixin, BaseEstimator):
@@ -55,33 +75,33 @@ class AfterSmote(ClassifierMixin, BaseEstimator):
         self.network = network
         self.random_state = random_state
 
-    def fit(self, X: Matrix, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        from imblearn.over_sampling import SMOTE  # late, to keep `import skimbal` quick
-
-        labels, rng = Labels.read(y), np.random.default_rng(self.random_state)
+    def fit(
+        self,
+        X: Matrix,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        labels = Labels.read(y, sample_weight)
+        rng = np.random.default_rng(self.random_state)
         row_groups = find_related_rows(Cells.from_data(X), labels, groups).groups
         held = hold_out(labels, row_groups, VALIDATION_FRACTION, 1, rng, 5)[:, 0]
-        network, validation = clone(self.network), {}
+        network, metadata = clone(self.network), {}
         if np.count_nonzero(labels[held].sizes) < 2:
             held[:] = False
             network.set_params(early_stopping=False)
         else:
-            y_val = labels[held].y
-            weights = compute_sample_weight("balanced", y_val)  # as SMOTE's classes are
-            validation = {
+            metadata = {
                 "X_val": X[held],
-                "y_val": y_val,
-                "sample_weight_val": weights,
+                "y_val": labels[held].y,
+                "sample_weight_val": _balanced_weights(labels[held]),
             }
 
-        rows, y = X[~held], labels[~held].y
-        if n_neighbours := min(5, labels[~held].sizes.min() - 1):
-            smote = SMOTE(k_neighbors=int(n_neighbours), random_state=self.random_state)
-            rows, y = smote.fit_resample(rows, y)
-        self.network_, self.classes_ = (
-            network.fit(rows, y, **validation),
-            labels.classes,
-        )
+        rows, resampled = self._oversample(X[~held], labels[~held])
+        if labels.weights is not None:
+            metadata["sample_weight"] = _balanced_weights(resampled)
+        network.fit(rows, resampled.y, **metadata)
+        self.network_, self.classes_ = network, labels.classes
         return self
 
     def predict_proba(self, X: Matrix) -> np.ndarray:
@@ -89,3 +109,26 @@ class AfterSmote(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Matrix) -> np.ndarray:
         return self.network_.predict(X)
+
+    def _oversample(self, X: Matrix, labels: Labels) -> tuple[Matrix, Labels]:
+        """Apply SMOTE, which interpolates a row's weight along with its features."""
+        from imblearn.over_sampling import SMOTE  # late, to keep `import skimbal` quick
+
+        if not (n_neighbours := int(min(5, labels.sizes.min() - 1))):
+            return X, labels
+        smote = SMOTE(k_neighbors=n_neighbours, random_state=self.random_state)
+        column = _NEGLIGIBLE * labels.row_weights[:, np.newaxis]
+        joined = (
+            sparse.hstack([X, column], "csr")
+            if sparse.issparse(X)
+            else np.hstack([X, column])
+        )
+        joined, codes = smote.fit_resample(joined, labels.codes)
+        weights = dense_columns(joined, [X.shape[1]])[:, 0] / _NEGLIGIBLE
+        return joined[:, :-1], Labels(labels.classes, codes, weights)
+
+
+def _balanced_weights(labels: Labels) -> np.ndarray:
+    """Scale the weights so that the classes weigh the same, as SMOTE intends."""
+    per_class = len(labels) / np.count_nonzero(labels.sizes)
+    return labels.row_weights * per_class / labels.totals[labels.codes]
