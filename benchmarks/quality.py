@@ -6,7 +6,7 @@ of the first seed. In a part that is run alone, they include starting TensorFlow
 
 import sys
 import time
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 
 import _data
@@ -296,6 +296,21 @@ def baselines():
     yield {"Data": "Mean"} | mean(rows)
 
 
+def small_gain():
+    """A gain in average precision that is no larger than the folds' deviations."""
+    data, ours = (
+        _data.numeric_set("bank_marketing"),
+        default_strategies(0, is_sparse=False),
+    )
+    models = {name: ours[name] for name in ("Boosted trees", "Logistic regression")}
+    result = skimbal.compare(data.X, data.y, models, tune=False)
+    gain = result.difference(*models).estimates["average_precision"]
+    yield asdict(gain) | {
+        f"Deviation of {name}": row["average_precision"].std()
+        for name, row in result.scores.items()
+    }
+
+
 def _shifted_classes(rng, n_rows, shares=(0.95, 0.05), repeats=1):
     """Return six equally useful columns, labels, and groups of similar rows."""
     y = rng.choice(len(shares), n_rows // repeats, p=shares)
@@ -399,6 +414,7 @@ PARTS = [
     monotonic,
     lda_agreement,
     baselines,
+    small_gain,
     frozen_differences,
     fold_differences,
 ]

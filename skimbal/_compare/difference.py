@@ -28,7 +28,7 @@ from skimbal._compare.evaluation import FoldResult
 from skimbal._compare.metrics import HEADINGS, confusion_matrix, label_metrics
 from skimbal._threshold import ranking
 from skimbal._threshold.costs import RowCosts
-from skimbal._threshold.evaluation import Estimate
+from skimbal._threshold.evaluation import UNDEFINED, Estimate
 from skimbal._threshold.goal import Goal
 from skimbal._threshold.objectives import CountObjective
 from skimbal._threshold.ranking import Statistic
@@ -53,7 +53,7 @@ class Difference(Displayable):
     """One strategy's metrics minus another's, on the same rows, with 95% intervals.
 
     ``to_frame()`` has a row for each metric, and the columns "segment", "metric",
-    "value", "low" and "high", as a tuner's report has. The segment is always missing,
+    "value", "low" and "high", as a tuner's report has. The segment is always null,
     which stands for all the rows.
 
     Parameters
@@ -89,7 +89,7 @@ class Difference(Displayable):
     def _cells(found: Estimate) -> list[str]:
         if np.isnan(found.value):
             return ["-", "-", "-"]
-        if np.isnan(found.low):
+        if np.isnan(found.low) or found.low == found.high:
             return [format_amount(found.value), "-", "-"]
         direction = "higher" if found.value > 0 else "lower"
         return [
@@ -98,10 +98,10 @@ class Difference(Displayable):
             "within chance" if found.low <= 0 <= found.high else direction,
         ]
 
-    def _frame_columns(self) -> dict[str, Sequence[object]]:
+    def _frame_columns(self) -> dict[str, Sequence[object] | np.ndarray]:
         found = self.estimates.values()
         return {
-            "segment": [None] * len(found),
+            "segment": np.full(len(found), None),
             "metric": list(self.estimates),
             "value": [each.value for each in found],
             "low": [each.low for each in found],
@@ -128,14 +128,13 @@ def paired_estimates(
     """Estimate each metric of `a` minus that of `b`, given their results by fold."""
     rows = [fold.rows for fold in a]
     pairs = [(_measure(p, goal), _measure(q, goal)) for p, q in zip(a, b, strict=True)]
-    rules_differ = not all(
-        np.array_equal(p.predicted, q.predicted)  # type: ignore[arg-type]
-        for p, q in zip(a, b, strict=True)
+    rules_differ = any(
+        np.any(p.predicted != q.predicted) for p, q in zip(a, b, strict=True)
     )
 
     def estimate(metric: str) -> Estimate:
         if not all(metric in first and metric in second for first, second in pairs):
-            return Estimate(np.nan, np.nan, np.nan)
+            return UNDEFINED
         folds = [first[metric] - second[metric] for first, second in pairs]
         pooled = _pool(folds, rows, rules_differ=rules_differ)
         most = _LARGEST.get(metric, 1)

@@ -26,6 +26,7 @@ from skimbal._threshold.costs import Costs
 from skimbal._threshold.cross_validation import is_drawn_here
 from skimbal._threshold.goal import Goal
 from skimbal._threshold.objectives import Scoring
+from skimbal._threshold.report import _is_table_of_counts
 from skimbal._threshold.scores import response_method_of
 from skimbal._utils.arrays import Label, Seed, draw_seed, take
 from skimbal._utils.groups import Groups, check_groups
@@ -152,7 +153,8 @@ def compare(
     positive = positive_class(
         labels, frozen.pos_label() if pos_label is None else pos_label
     )
-    if (is_drawn_here(cv) or not has_folds) and (expanded := expand_counts(X, labels)):
+    may_repeat = (is_drawn_here(cv) or not has_folds) and _is_table_of_counts(X, labels)
+    if may_repeat and (expanded := expand_counts(X, labels)):
         X, groups = take(X, expanded.rows), take(groups, expanded.rows)
         labels = expanded.labels
     options = {
@@ -230,9 +232,9 @@ def _draw_folds(
     random_state: Seed,
 ) -> list[Split]:
     """Draw the splits, without the rows of no weight, which an encoder would read."""
-    plan, counts = 5 if cv is None else cv, data.labels.row_weights > 0
+    plan, kept = 5 if cv is None else cv, data.labels.row_weights > 0
     drawn = draw_splits(plan, data.X, data.labels, data.groups, related, random_state)
-    splits = [Split(s.train[counts[s.train]], s.test[counts[s.test]]) for s in drawn]
+    splits = [Split(s.train[kept[s.train]], s.test[kept[s.test]]) for s in drawn]
     _check_class_sizes(splits, data.labels)
     return splits
 
