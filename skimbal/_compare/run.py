@@ -20,13 +20,12 @@ from skimbal._compare.evaluation import Evaluator, Fit, FoldResult, TrainingRows
 from skimbal._compare.frozen import FrozenModels, describe_refits
 from skimbal._compare.strategies import default_strategies
 from skimbal._groups.cells import Cells
-from skimbal._groups.duplicates import expand_counts
+from skimbal._groups.duplicates import expand_table_of_counts
 from skimbal._groups.related import find_related_rows
 from skimbal._threshold.costs import Costs
 from skimbal._threshold.cross_validation import is_drawn_here
 from skimbal._threshold.goal import Goal
 from skimbal._threshold.objectives import Scoring
-from skimbal._threshold.report import _is_table_of_counts
 from skimbal._threshold.scores import response_method_of
 from skimbal._utils.arrays import Label, Seed, draw_seed, take
 from skimbal._utils.groups import Groups, check_groups
@@ -153,8 +152,8 @@ def compare(
     positive = positive_class(
         labels, frozen.pos_label() if pos_label is None else pos_label
     )
-    may_repeat = (is_drawn_here(cv) or not has_folds) and _is_table_of_counts(X, labels)
-    if may_repeat and (expanded := expand_counts(X, labels)):
+    may_repeat = is_drawn_here(cv) or not has_folds
+    if may_repeat and (expanded := expand_table_of_counts(X, labels)):
         X, groups = take(X, expanded.rows), take(groups, expanded.rows)
         labels = expanded.labels
     options = {

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_consistent_length
 
 from skimbal._groups.cells import Cells
-from skimbal._groups.duplicates import expand_counts
+from skimbal._groups.duplicates import expand_table_of_counts
 from skimbal._groups.related import find_related_rows
 from skimbal._threshold import summary
 from skimbal._threshold.evaluation import Outcomes
@@ -178,7 +178,7 @@ def _report_given(
 ) -> Report:
     """Measure the rule on the user's rows, and check its limits there."""
     segments = None if by is None else Segments.read(by, X, len(labels))
-    if _is_table_of_counts(X, labels) and (expanded := expand_counts(X, labels)):
+    if expanded := expand_table_of_counts(X, labels):
         X, groups = take(X, expanded.rows), take(groups, expanded.rows)
         labels = expanded.labels
         segments = None if segments is None else segments[expanded.rows]
@@ -299,11 +299,3 @@ def _infer_given_rows(held_out: HeldOut) -> GivenRows:
         "This tuner was saved before skimbal 0.4 without the number of its rows, so by "
         "cannot be matched to them. Fit it again, or pass both X and y."
     )
-
-
-def _is_table_of_counts(X: Any, labels: Labels) -> bool:
-    """Return whether whole weights count rows: a sample would list some rows twice."""
-    if labels.counts is None:
-        return False
-    hashes = Cells.from_data(X).hashes
-    return all(len(np.unique(hashes[rows])) == len(rows) for rows in labels.class_rows)
