@@ -30,6 +30,7 @@ from skimbal._mlp.stream import StreamTrainer
 from skimbal._utils.arrays import Seed, draw_seed, take
 from skimbal._utils.backend import start_tensorflow
 from skimbal._utils.base import LogOddsClassifier
+from skimbal._utils.drift import Drift
 from skimbal._utils.explanation import Explanation, as_shares
 from skimbal._utils.labels import Labels, check_classes
 from skimbal._utils.out_of_fold import OutOfFold
@@ -231,6 +232,23 @@ class BaseMLP(LogOddsClassifier[FittedMLP]):
         data = copy_cells(as_frame_or_matrix(X), table.schema.header)
         scores = self._fitted.predictor.decision_function(table)
         return self._fitted.explainer.explain(table, scores, data)
+
+    def drift(self, X: Any) -> Drift:
+        """Find the columns of X that have changed since training, without labels.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            Rows in the form that `fit` took. Cells that `predict` would refuse are
+            counted as unreadable, and do not raise.
+
+        Returns
+        -------
+        Drift
+            It prints in words, shows as a table in a notebook, and gives a row for
+            each column, worst first, by ``to_frame()``.
+        """
+        return self._fitted.drift(X, self)
 
     def to_keras(self) -> "keras.Model":
         """Export the encoding, the networks and the calibration as one Keras model.

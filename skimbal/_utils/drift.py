@@ -1,0 +1,5 @@
+"""The result of `drift`."""
+
+
+class Drift:
+    """To be written."""
