@@ -2,6 +2,7 @@
 
 Each module imports only from those below it:
 
+- `lenient`: reading for `drift`, which counts the cells that `schema` refuses.
 - `schema`: the fitted reader of a whole table, and the `Table` that it returns.
 - `inference`, `declarations`: which kind each training column is, or is declared to be.
 - `chunks`: how a kind learns from a later chunk of training rows.

@@ -49,6 +49,12 @@ def is_missing_marker(text: str) -> bool:
     return text in GAP_MARKS or text.strip(AROUND_MARKS) in GAP_MARKS
 
 
+def gap_mark(cell: object) -> str | None:
+    """Return such text in lower case and without spaces, or None for any other cell."""
+    is_mark = isinstance(cell, str) and is_missing_marker(cell)
+    return str(cell).strip().lower() if is_mark else None
+
+
 def to_number(cell: object) -> float:
     """Convert a cell to a float, or raise `TypeError` or `ValueError` as `float` does.
 

@@ -27,13 +27,14 @@ def partial_fit_kind(kind: Kind, column: Column) -> tuple[Kind, Column, np.ndarr
     lenient = kind
     if not isinstance(kind, Categorical):
         lenient = replace(kind, had_unparseable=True)
-    column = column.keeping([_can_read(lenient, cell) for cell in column.unique.values])
+    column = column.keeping([can_read(lenient, cell) for cell in column.unique.values])
     values = lenient.transform(column)
     has_words = Words.infer(column, values, with_spellings=False) is not None
     return lenient if has_words else kind, column, values
 
 
-def _can_read(kind: Kind, cell: object) -> bool:
+def can_read(kind: Kind, cell: object) -> bool:
+    """Return whether a kind takes a cell without raising."""
     try:
         if kind.read_cell(cell) is None:
             kind.transform(Column("", [cell]))

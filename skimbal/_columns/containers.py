@@ -171,8 +171,7 @@ class Column:
 
     def _check_scalars(self, cells: Sequence[object]) -> None:
         for held in set(map(type, cells)):
-            is_complex = issubclass(held, Complex) and not issubclass(held, Real)
-            if is_complex or held in (tuple, frozenset) or held.__hash__ is None:
+            if not is_scalar_type(held):
                 raise self.error(
                     f"holds values of type {held.__name__}, where each cell must be "
                     "one real number, date or text. Split it into columns, join it "
@@ -189,6 +188,12 @@ class _FactorizedColumn(Column):
     @cached_property
     def unique(self) -> UniqueValues:
         return self.known
+
+
+def is_scalar_type(held: type) -> bool:
+    """Return whether a cell of this type can be one real number, date or text."""
+    is_complex = issubclass(held, Complex) and not issubclass(held, Real)
+    return not (is_complex or held in (tuple, frozenset) or held.__hash__ is None)
 
 
 def _factorizes_faster(series: "pd.Series") -> bool:

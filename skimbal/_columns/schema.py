@@ -19,6 +19,7 @@ from sklearn.utils.validation import validate_data
 
 from skimbal._columns.base import Kind, Unused
 from skimbal._columns.categorical import NumericCategorical
+from skimbal._columns.cells import gap_mark
 from skimbal._columns.chunks import partial_fit_kind
 from skimbal._columns.containers import (
     Column,
@@ -133,6 +134,8 @@ class Schema:
     had_strings: np.ndarray | None
     extras: tuple[ExtraColumn, ...] = ()
     declared: tuple[tuple[int, str], ...] = ()  # `column_kinds`, by position
+    # How training spelt gaps, such as "?", each with the position of its column.
+    gap_marks: tuple[tuple[int, str], ...] = ()
 
     @classmethod
     def from_kinds(
@@ -170,6 +173,10 @@ class Schema:
         """Return the position in X of what a table's column is read from."""
         n_own = self.header.n_columns
         return column if column < n_own else self.extras[column - n_own].source
+
+    def extra_columns(self, source: int) -> Sequence[int]:
+        """Return the positions in a table of the further readings of a column of X."""
+        return self._extras_by_source.get(source, ())
 
     def name(self, column: int) -> str | int:
         """Return that column's name, or its position if it has none."""
@@ -216,7 +223,7 @@ class Schema:
         """
         if self._names and (cells := only_row(X, self._names)) is not None:
             return self._read_row(cells, X)
-        return self._read(self._validate(X, estimator))
+        return self._read(self.validate(X, estimator))
 
     def partial_fit(self, X: Any, estimator: BaseEstimator | None = None) -> "Schema":
         """Return this schema, with the new categories and words of a later chunk."""
@@ -229,31 +236,35 @@ class Schema:
 
         A number or a date whose meaning is open is missing here, and does not raise.
         """
-        X = self._validate(X, estimator)
+        X = self.validate(X, estimator)
         if self.raw or isinstance(X, Matrix) or self._is_plain(X):
             return self._read(X)
         table = self._read_columns(X, learn=True)
         _check_finite(table, X)
         return table
 
-    def _validate(self, X: Any, estimator: BaseEstimator | None) -> FrameOrMatrix:
+    def validate(self, X: Any, estimator: BaseEstimator | None) -> FrameOrMatrix:
         """Check the number and the names of the columns."""
         if self.header.matches_array(X):
             return X
         X = as_frame_or_matrix(X, keep_cells=not self._takes_any_number)
         if isinstance(X, list):
             return X  # whose keys are checked as they are read
+        self.check_columns(X, estimator)
+        return X
+
+    def check_columns(self, X: Any, estimator: BaseEstimator | None) -> None:
+        """Do so for a frame or a matrix, which may have no rows."""
         self.header.check_numeric_names(X)
         if estimator is None:
             self.header.check(X)
         else:
             validate_data(estimator, X, reset=False, skip_check_array=True)
-        return X
 
     def _read(self, X: FrameOrMatrix) -> Table:
         """Read rows that have been validated."""
         if isinstance(X, Matrix):
-            table = self._read_matrix(X)
+            table = self.read_matrix(X)
         elif self._is_plain(X):
             table = self._read_numeric_frame(X)
         else:
@@ -261,7 +272,8 @@ class Schema:
         _check_finite(table, X)
         return table
 
-    def _read_matrix(self, X: Matrix) -> Table:
+    def read_matrix(self, X: Matrix) -> Table:
+        """Read a matrix that has been validated, without checking that it is finite."""
         if not self.takes_matrix:
             raise ValueError(
                 "The model was fitted on a frame with text or category columns, so X "
@@ -272,7 +284,7 @@ class Schema:
                 self.numeric_dates[j].transform_numbers(numbers, self.name(j))
                 for j, numbers in zip(dates, dense_columns(X, dates).T, strict=True)
             ]
-            X = _with_columns(X, dates, np.transpose(seconds))
+            X = with_columns(X, dates, np.transpose(seconds))
         if self.extras:  # a matrix holds nothing that they would read
             missing = np.full((X.shape[0], len(self.extras)), np.nan)
             X = np.hstack([to_dense(X), missing])
@@ -293,11 +305,11 @@ class Schema:
 
     def _read_columns(self, X: IntoDataFrame | Records, learn: bool = False) -> Table:
         """Read column by column. With `learn`, the table has an updated schema."""
-        kinds, texts = list(self._all_kinds), {}
+        kinds, texts, marks = list(self._all_kinds), {}, set(self.gap_marks)
         values = np.empty((len(X), self.width), order="F")
         for source, column in enumerate(iter_columns(X, self.header)):
-            for j in source, *self._extras_by_source.get(source, ()):
-                own = _cells_for(kinds[j], column, values[:, source])
+            for j in source, *self.extra_columns(source):
+                own = cells_for(kinds[j], column, values[:, source])
                 if learn:
                     kinds[j], own, values[:, j] = partial_fit_kind(kinds[j], own)
                     column = own if j == source else column
@@ -305,8 +317,12 @@ class Schema:
                     values[:, j] = kinds[j].transform(own)
                 if isinstance(kind := kinds[j], Text):
                     texts[j] = kind.texts(column)
-        has_learned = learn and kinds != self._all_kinds
-        return Table(self._with_kinds(kinds) if has_learned else self, values, texts)
+            if learn:
+                marks |= gap_marks(source, column, values[:, source])
+        schema = self._with_kinds(kinds) if learn and kinds != self._all_kinds else self
+        if len(marks) > len(self.gap_marks):
+            schema = replace(schema, gap_marks=tuple(sorted(marks)))
+        return Table(schema, values, texts)
 
     def _with_kinds(self, kinds: Sequence[Kind]) -> "Schema":
         """Return this schema, with another kind for each of a table's columns."""
@@ -318,7 +334,7 @@ class Schema:
         schema = self.from_kinds(
             self.header, kinds[:n_own], unused, self.had_strings, tuple(extras)
         )
-        return replace(schema, declared=self.declared)
+        return replace(schema, declared=self.declared, gap_marks=self.gap_marks)
 
     def _read_row(self, cells: list[object], X: FrameOrMatrix) -> Table:
         """Read one row cell by cell, which is several times faster than by columns."""
@@ -404,11 +420,13 @@ def _fit_frame(
     kinds, texts = [], {}
     extras: list[ExtraColumn] = []
     extra_values = []
+    marks: set[tuple[int, str]] = set()
     values = np.empty((len(X), header.n_columns), order="F")
     had_strings = np.zeros(header.n_columns, bool)
     for j, column in enumerate(iter_columns(X, header)):
         kind, values[:, j] = fit_kind(column, declared.get(j))
         kinds.append(kind)
+        marks |= gap_marks(j, column, values[:, j])
         if kind.name in ("category", "text", "unused") and column.array is None:
             # A column that is declared unused may hold cells that cannot be hashed.
             cells = column.to_list() if kind.name == "unused" else column.unique.values
@@ -420,24 +438,31 @@ def _fit_frame(
             if isinstance(extra, Text):
                 texts[header.n_columns + len(extras)] = extra.texts(column)
             extras.append(ExtraColumn(j, extra))
-            extra_values.append(
-                extra.transform(_cells_for(extra, column, values[:, j]))
-            )
+            extra_values.append(extra.transform(cells_for(extra, column, values[:, j])))
     if extras:
         values = np.vstack([values.T, extra_values]).T
     unused = np.array([kind == Unused() for kind in kinds])
     schema = Schema.from_kinds(header, kinds, unused, had_strings, tuple(extras))
-    table = Table(schema, values, texts)
+    table = Table(replace(schema, gap_marks=tuple(sorted(marks))), values, texts)
     _check_finite(table, X)
     return table
 
 
-def _cells_for(kind: Kind, column: Column, numbers: np.ndarray) -> Column:
+def gap_marks(j: int, column: Column, numbers: np.ndarray) -> set[tuple[int, str]]:
+    """Return the strings that were read as gaps, each with the column's position."""
+    if column.array is not None or not (is_gap := np.isnan(numbers)).any():
+        return set()
+    codes = np.unique(column.unique.inverse[is_gap])
+    marks = (gap_mark(column.unique.values[code]) for code in codes[codes >= 0])
+    return {(j, mark) for mark in marks if mark is not None}
+
+
+def cells_for(kind: Kind, column: Column, numbers: np.ndarray) -> Column:
     """Return what a kind reads of a column, whose own kind has read `numbers`."""
     return kind.select(column, numbers) if isinstance(kind, Words) else column
 
 
-def _with_columns(X: Matrix, columns: list[int], cells: np.ndarray) -> Matrix:
+def with_columns(X: Matrix, columns: list[int], cells: np.ndarray) -> Matrix:
     """Return a copy of a matrix, with other cells in some of its columns."""
     X = X.astype(np.float64)
     if isinstance(X, np.ndarray):
@@ -463,9 +488,9 @@ def _check_finite(table: Table, X: FrameOrMatrix) -> None:
     # The extremes show whether any cell is invalid, with no array of the size of X.
     least, most = (np.minimum, np.maximum) if raw else (np.fmin, np.fmax)
     extremes = np.array([least.reduce(cells, None), most.reduce(cells, None)])
-    if not _is_invalid(extremes, raw).any():
+    if not is_invalid(extremes, raw).any():
         return
-    at = np.unravel_index(_is_invalid(cells, raw).argmax(), cells.shape)
+    at = np.unravel_index(is_invalid(cells, raw).argmax(), cells.shape)
     j = int(at[1] if isinstance(values, np.ndarray) else values.indices[at])
     name: object = j
     if not isinstance(X, Matrix):
@@ -481,7 +506,8 @@ def _check_finite(table: Table, X: FrameOrMatrix) -> None:
     raise ValueError(f"Column {name!r} of X holds {cells[at]}. {remedy}")
 
 
-def _is_invalid(cells: np.ndarray, raw: bool) -> np.ndarray:
+def is_invalid(cells: np.ndarray, raw: bool) -> np.ndarray:
+    """Mark the numbers that no model takes or, if `raw`, none without an encoding."""
     if raw:
         return np.isnan(cells) | (np.abs(cells, dtype=np.float64) > MAX_RAW)
     return np.isinf(cells)

@@ -118,7 +118,7 @@ def _is_free_text(column: Column) -> bool:
     if not (seldom_repeats or has_many):
         return False
     # Drawn by checksum, so that the order of the rows plays no part.
-    documents = list(map(_words, nsmallest(SAMPLE_SIZE, texts, key=checksum)))
+    documents = list(map(split_words, nsmallest(SAMPLE_SIZE, texts, key=checksum)))
     min_words = MIN_PHRASE_WORDS if seldom_repeats else MIN_SENTENCE_WORDS
     if sum(map(len, documents)) < min_words * len(documents):
         return False
@@ -126,7 +126,7 @@ def _is_free_text(column: Column) -> bool:
     return any(1 < n < len(documents) for n in frequencies.values())
 
 
-def _words(text: str) -> list[str]:
+def split_words(text: str) -> list[str]:
     """Split text into words, without numbers or the hexadecimal parts of an id."""
     words = _WORD.findall(text.casefold())
     return [word for word in words if word.strip(hexdigits) and not word.isdecimal()]

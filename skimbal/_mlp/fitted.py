@@ -2,19 +2,24 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
+from skimbal._columns.lenient import LenientTable
 from skimbal._columns.schema import Schema
 from skimbal._mlp.buffer import Buffer
+from skimbal._mlp.drift import find_drift
 from skimbal._mlp.explain import Explainer
 from skimbal._mlp.fit import FitResult
 from skimbal._mlp.importances import Importances, measure_importances
 from skimbal._mlp.model import Model
 from skimbal._mlp.predict import Predictor
+from skimbal._mlp.reference import Reference, watched_columns
 from skimbal._mlp.state import TrainingState
 from skimbal._persistence.codec import saved_as
+from skimbal._utils.drift import Drift
 
 
 @saved_as("Ambiguity")
@@ -52,21 +57,41 @@ class Stream:
 @saved_as("FittedMLP")
 @dataclass(frozen=True)
 class FittedMLP:
-    """A trained model, with its importances and the state of any stream."""
+    """A trained model, with summaries of its training rows and the state of any stream."""
 
     state: TrainingState
     importances: Importances | None  # None in a model that was saved without them
     stream: Stream | None = None  # None after `fit`, and without an encoding
+    reference: Reference | None = None  # None in a model that was saved before 0.4
 
     @classmethod
-    def from_result(
-        cls,
-        result: FitResult,
-        earlier: Importances | None = None,
-        stream: Stream | None = None,
-    ) -> Self:
-        importances = measure_importances(result.state, result.encoded, earlier)
-        return cls(result.state, importances, stream)
+    def from_result(cls, result: FitResult) -> Self:
+        """Summarise the rows that a new model was trained on."""
+        model = result.state.model
+        importances = measure_importances(result.state, result.encoded)
+        columns = watched_columns(model.schema, importances.by_class)
+        reference = Reference.fit(result.encoded.data, model, columns)
+        return cls(result.state, importances, reference=reference)
+
+    def with_result(self, result: FitResult) -> Self:
+        """Take on a model that was trained further, and summarise its new rows."""
+        importances = measure_importances(
+            result.state, result.encoded, self.importances
+        )
+        reference = self.reference
+        if reference is not None:
+            reference = reference.partial_fit(result.encoded.data, self.state.model)
+        return type(self)(result.state, importances, self.stream, reference)
+
+    def drift(self, X: Any, estimator: BaseEstimator) -> Drift:
+        """Compare X with the training rows. Messages about it name the `estimator`."""
+        if self.reference is None or self.importances is None:
+            raise ValueError(
+                "This model was saved before skimbal 0.4, and has no summary of its "
+                "training rows. It must be refitted for drift: call fit again."
+            )
+        batch = LenientTable.read(X, self.model.schema, estimator)
+        return find_drift(batch, self.reference, self.predictor, self.importances)
 
     @property
     def classes(self) -> np.ndarray:

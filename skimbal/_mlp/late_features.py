@@ -197,7 +197,8 @@ def _merge_schemas(old: Schema, new: Schema, added: list[int]) -> Schema:
     unused = np.array([kind == Unused() for kind in kinds])
     extras = old.extras + tuple(extra for extra in new.extras if extra.source in added)
     merged = Schema.from_kinds(old.header, kinds, unused, had_strings, extras)
-    return replace(merged, declared=old.declared)
+    marks = tuple(sorted({*old.gap_marks, *new.gap_marks}))
+    return replace(merged, declared=old.declared, gap_marks=marks)
 
 
 def _shift(blocks: tuple[Block, ...], start: int, by: int) -> tuple[Block, ...]:

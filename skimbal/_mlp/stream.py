@@ -207,7 +207,7 @@ class StreamTrainer:
     ) -> FittedMLP:
         data = TrainingData.from_table(table, labels)
         result = fit_next_chunk(self._config(data, earlier), data, earlier.state)
-        fitted = FittedMLP.from_result(result, earlier.importances, earlier.stream)
+        fitted = earlier.with_result(result)
         return replace(fitted, state=drop_rare_keys(fitted.state, earlier.state))
 
     def _add_levels(
@@ -239,11 +239,15 @@ class StreamTrainer:
         varied = np.setdiff1d(waiting, idle)
         ready = np.union1d(_with_evidence(rows, varied), ambiguous)
 
-        state = fitted.state
+        state, reference = fitted.state, fitted.reference
         if len(ready):
             X = rows.to_data(only=ready)
             schema = self._infer(X, rows.labels, rows.header).table.schema
             state = add_columns(state, schema, X, rows.labels, ready)
+            if reference is not None and state is not fitted.state:
+                reference = reference.with_columns(
+                    X, rows.labels, state.model, fitted.schema
+                )
         unused = _unused(state.model.schema)
         ambiguities = tuple(a for a in stream.ambiguities if a.column in unused)
         are_needed = bool(ambiguities) or len(np.setdiff1d(varied, ready)) > 0
@@ -257,7 +261,7 @@ class StreamTrainer:
             constant=np.setdiff1d(stream.constant, settled),
             ambiguities=ambiguities,
         )
-        return FittedMLP(state, fitted.importances, stream)
+        return FittedMLP(state, fitted.importances, stream, reference)
 
     def _config(self, data: TrainingData, earlier: FittedMLP) -> Config:
         config = with_constraints(self.config, self.constraints, data)
