@@ -153,6 +153,8 @@ def test_unreadable_cells_are_counted(model, rows):
     }
     assert frame["missing"]["amount"] == 0
     assert set(drifted(model, rows)) == set(cells)
+    worse = rows.assign(years_insured=-999)
+    assert drifted(model, worse)[-1] == "years_insured"
     assert "predict would refuse" in str(model.drift(rows[:1]))
 
 
@@ -207,7 +209,7 @@ def test_matrices_of_several_classes_with_weights(encoding, container):
     assert not drifted(model, container(X[:0]))
     X[:, 0], X[::2, 2], X[::4, 3] = 100 * X[:, 0], np.nan, np.inf
     frame = by_column(model, container(X))
-    assert frame.index[0] == 0
+    assert frame.index[:2].tolist() == [3, 0]
     assert frame["drifted"].sort_index().tolist() == [True, False, True, True]
     assert (frame["missing"][2], frame["unreadable"][3]) == (0.5, 0.25)
 
@@ -233,7 +235,7 @@ def test_a_stream_follows_its_later_chunks_and_columns(monkeypatch):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"x": rng.normal(size=3000), "late": rng.normal(size=3000)})
     X["shop"] = [f"S{i}" for i in rng.integers(1500, size=3000)]
-    X.loc[:299, "late"], X.loc[:299, "x"] = np.nan, X["x"][:300].clip(-1, 1)
+    X.loc[:299, "late"], X.loc[:299, "x"] = np.nan, X["x"][:300] + 0.7
     model = network()
     for start in range(0, 2400, 300):
         chunk = X[start : start + 300]

@@ -35,11 +35,10 @@ from skimbal._mlp.reference import (
 )
 from skimbal._utils.arrays import Matrix, dense_columns
 from skimbal._utils.display import format_percent
-from skimbal._utils.drift import Drift
+from skimbal._utils.drift import MIN_UNREADABLE, Drift
 
 ALPHA = 0.01  # the chance of a false alarm in a call, whatever the number of columns
 MIN_EFFECT_SIZE = 0.2  # Cohen's h: from 50% to 60%, or from none to 1%
-MIN_UNREADABLE = 0.01  # which needs no test, since training had none
 MAX_VALUES = 2**22  # a larger batch is sampled
 # Impact is measured on so many rows of so many columns, and estimated for any more.
 N_REPLACED_ROWS, MAX_REPLACED_COLUMNS = 128, 32

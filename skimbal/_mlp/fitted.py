@@ -57,7 +57,7 @@ class Stream:
 @saved_as("FittedMLP")
 @dataclass(frozen=True)
 class FittedMLP:
-    """A trained model, with summaries of its training rows and the state of any stream."""
+    """A trained model, with summaries of its rows and the state of any stream."""
 
     state: TrainingState
     importances: Importances | None  # None in a model that was saved without them

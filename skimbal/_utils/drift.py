@@ -15,6 +15,8 @@ from skimbal._utils.display import (
 
 SHARES = "missing", "unseen", "out_of_range", "unreadable"
 MAX_SHOWN = 20
+# This share of unreadable cells is drift without a test, since training had none.
+MIN_UNREADABLE = 0.01
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -22,7 +24,9 @@ class Drift(Displayable):
     """How a batch differs from the training rows, column by column.
 
     `to_frame` has a row for each column, worst first, with its name as ``column`` and
-    the attributes from `drifted` to `unreadable`. Those are in the order of X.
+    the attributes from `drifted` to `unreadable`. Those are in the order of X. The
+    worst columns are those with 1% or more of unreadable cells, since they stop
+    prediction. The others follow by their impact.
 
     Attributes
     ----------
@@ -103,7 +107,8 @@ class Drift(Displayable):
         return notes
 
     def _worst_first(self) -> np.ndarray:
-        return np.lexsort((-self.unreadable, -self.impact, ~self.drifted))
+        is_readable = self.unreadable < MIN_UNREADABLE
+        return np.lexsort((-self.unreadable, -self.impact, ~self.drifted, is_readable))
 
     def _name(self, position: int) -> str:
         return format_name(self.columns[position])
