@@ -34,6 +34,7 @@ from skimbal._mlp.stream import StreamTrainer
 from skimbal._utils.arrays import Seed, draw_seed, is_empty, take
 from skimbal._utils.backend import start_tensorflow
 from skimbal._utils.base import LogOddsClassifier
+from skimbal._utils.drift import Drift
 from skimbal._utils.explanation import Explanation, as_shares, explain_no_rows
 from skimbal._utils.labels import Labels, check_classes
 from skimbal._utils.out_of_fold import OutOfFold
@@ -317,6 +318,23 @@ class BaseMLP(LogOddsClassifier[FittedMLP]):
         other, state = copy(self), self._fitted.state.with_priors(priors, offsets)
         other._result = replace(self._fitted, state=state)
         return other
+
+    def drift(self, X: Any) -> Drift:
+        """Find the columns of X that have changed since training, without labels.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            Rows in the form that `fit` took. Cells that `predict` would refuse are
+            counted as unreadable, and do not raise.
+
+        Returns
+        -------
+        Drift
+            It prints in words, shows as a table in a notebook, and gives a row for
+            each column, worst first, by ``to_frame()``.
+        """
+        return self._fitted.drift(X, self)
 
     def to_keras(self) -> "keras.Model":
         """Export the encoding, the networks and the calibration as one Keras model.
