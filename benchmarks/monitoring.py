@@ -1,18 +1,19 @@
-"""Whether `drift` finds a broken column, how often it errs, and what it costs."""
+"""Whether `drift` finds a broken column, and whether `recalibrate` finds the rate."""
 
 from functools import cache, partial
 
 import _data
 import numpy as np
 import pandas as pd
-from _common import cpu_seconds, run
+from _common import cpu_seconds, mean, run
 
-from skimbal import FocalMLPClassifier
+from skimbal import FocalMLPClassifier, ThresholdTuner
 
 N_ROWS, N_COLUMNS = 2000, 8  # of a broken batch, and the most important ones to break
 # A model relies on a column if breaking it moves the log-odds this far on average.
 MIN_CHANGE = 0.05
 BATCH_SIZES, N_BATCHES = (200, 2000, 20_000), 20
+COSTS = {"fp": 1, "fn": 10}
 
 
 @cache
@@ -104,7 +105,37 @@ def speed():
         yield row
 
 
-PARTS = [detection, false_alarms, speed]
+def _after_case_control(data, seed):
+    """Train on all the positives and as many negatives, and test at the true rate."""
+    split, rng = data.random_split(0.6, seed), np.random.default_rng(seed)
+    cases = np.flatnonzero(split.y)
+    controls = rng.choice(np.flatnonzero(split.y == 0), len(cases), replace=False)
+    sample = _data.DataSet(data.name, split.X, split.y).split(
+        np.r_[cases, controls], [0]
+    )
+    tuner = ThresholdTuner(FocalMLPClassifier(random_state=seed), costs=COSTS)
+    tuner.fit(sample.X, sample.y)
+    X, y, rate = split.X_test, split.y_test, split.y_test.mean()
+    new, network = (m.recalibrate(prevalence=rate) for m in (tuner, tuner.estimator_))
+    return {
+        "Cases": len(cases),
+        "Before": tuner.predict_proba(X)[:, 1].mean() / rate,
+        "Tuner": new.predict_proba(X)[:, 1].mean() / rate,
+        "Network": network.predict_proba(X)[:, 1].mean() / rate,
+        "Cost before": -tuner.score(X, y),
+        "Cost after": -new.score(X, y),
+    }
+
+
+def recalibration(seeds=3):
+    """The mean probability over the true rate, after a sample of equal classes."""
+    for name in _data.table_names():
+        runs = [_after_case_control(_data.table(name), seed) for seed in range(seeds)]
+        worst = max((each["Tuner"] for each in runs), key=lambda ratio: abs(ratio - 1))
+        yield {"Table": name} | mean(runs) | {"Tuner, worst seed": worst}
+
+
+PARTS = [detection, false_alarms, speed, recalibration]
 
 if __name__ == "__main__":
     run(__doc__, PARTS)

@@ -42,6 +42,7 @@ from skimbal._threshold.scores import Response, by_sorted_class
 from skimbal._threshold.tuning import tune
 from skimbal._utils.arrays import Label, Seed, take, take_metadata
 from skimbal._utils.base import Classifier
+from skimbal._utils.drift import Drift
 from skimbal._utils.explanation import Explanation
 from skimbal._utils.groups import check_groups
 from skimbal._utils.labels import Labels, positive_class
@@ -693,6 +694,27 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         """
         check_number("k", k, "[1, inf)", integer=True)
         return find_reasons(self._fitted, X, k)
+
+    @available_if(_last_step_has("drift"))
+    def drift(self, X: Any) -> Drift:
+        """Find the columns of X that have changed since training, without labels.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows in the form that `fit` took. Cells that the network would refuse are
+            counted as unreadable, and do not raise.
+
+        Returns
+        -------
+        Drift
+            It prints in words, shows as a table in a notebook, and gives a row for
+            each column, worst first, by ``to_frame()``. In a pipeline, the columns are
+            those that reach its last step.
+        """
+        last = LastStep.from_estimator(self.estimator_)
+        drift = last.estimator.drift(last.transform(X))
+        return replace(drift, columns=last.names or drift.columns)
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Describe how metadata reaches the estimator and the scorer.

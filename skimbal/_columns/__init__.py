@@ -13,5 +13,5 @@ Each module imports only from those below it:
 - `parsed_times`, `date_numbers`, `time_zones`: from a date's cells to seconds in UTC.
 - `base`: what the kinds have in common.
 - `containers`: frames, records and matrices, and the `Column` that hides which it was.
-- `cells`, `errors`: single values, and the error of an ambiguous column.
+- `cells`, `formatting`, `errors`: single values, and the error of an ambiguous column.
 """

@@ -16,6 +16,8 @@ from skimbal._utils.namespace import NUMPY, Array, Namespace
 
 # Scaled values are clipped here, where squashing has long since flattened them.
 MAX_SCALED = 1e4
+# A trend ends at this quantile, so that a few mistyped dates do not put its end off.
+TREND_END = 0.998
 # Columns stay sparse if they are non-zero in under this share of rows, and are so many.
 MAX_SPARSE_DENSITY = 0.1
 MIN_SPARSE_COLUMNS = 256
@@ -41,7 +43,7 @@ class RobustScaler(Block):
         low, high = median - MAX_SCALED * scale, median + MAX_SCALED * scale
         for i, summary in enumerate(summaries):
             if summary.kind == "date":  # a trend is not extrapolated
-                low[i], high[i] = summary.values[[0, -1]]
+                low[i], high[i] = summary.quantiles([0, TREND_END])
         return cls(positions(summaries), median, scale, low, high)
 
     def transform(self, xp: Namespace, cells: Array) -> Array:
@@ -54,7 +56,7 @@ class RobustScaler(Block):
 
     @property
     def trend_ends(self) -> dict[int, float]:
-        """The last training value of each column that rises with time."""
+        """Where the trend ends, in each column that rises with time."""
         is_trend = self.high < self.median + MAX_SCALED * self.scale
         pairs = self.columns[is_trend].tolist(), self.high[is_trend].tolist()
         return dict(zip(*pairs, strict=True))

@@ -298,7 +298,7 @@ class BaseMLP(LogOddsClassifier[FittedMLP]):
             labels = Labels.read(y, sample_weight, self.classes_)
             priors, log_odds = class_shares(labels), self.decision_function(X)
             labels.check_length(len(log_odds))
-            return self._with_priors(priors, fit_offsets(old, priors, log_odds, labels))
+            return self._with_priors(priors, fit_offsets(old, log_odds, labels))
         totals = self._fitted.state.class_totals
         priors = read_prevalence(prevalence, self.classes_, totals)
         return self._with_priors(priors, bayes_offsets(old, priors))

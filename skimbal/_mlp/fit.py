@@ -86,6 +86,8 @@ def fit(
         state = state.with_weights(config, engine.ensemble(), state.calibration)
     else:
         state = state.with_weights(config, best.ensemble, best.calibration, best.epoch)
+        if validation_data is not None:  # whose classes may have other shares
+            state = state.calibrated_on(validation_data.labels)
     return FitResult(replace(state, history=history), encoded, validation)
 
 

@@ -11,7 +11,7 @@ from typing import cast
 
 import numpy as np
 
-from skimbal._columns.text import _UNSPACED, Text, cell_text
+from skimbal._columns.text import UNSPACED, Text, cell_text
 from skimbal._encoding.encoder import FeatureEncoder
 from skimbal._encoding.text import TextEncoder
 from skimbal._mlp.model import Model
@@ -22,8 +22,8 @@ MAX_WORDS = 5
 MIN_SHARE = 1 / 3  # of the weight of a text's strongest word
 
 # As in the encoder, all that is not ASCII counts as a letter, so that marks do too.
-_LETTER = rf"[^\s\x00-/:-@\[-`{{-\x7f\u2000-\u206f\u3000-\u303f{_UNSPACED}]"
-_WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|{_LETTER}+(?:['\u2019]{_LETTER}+)?")
+_LETTER = rf"[^\s\x00-/:-@\[-`{{-\x7f\u2000-\u206f\u3000-\u303f{UNSPACED}]"
+_WORD = re.compile(rf"[{UNSPACED}]{{1,2}}|{_LETTER}+(?:['\u2019]{_LETTER}+)?")
 
 
 def key_words(

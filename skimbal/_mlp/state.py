@@ -15,6 +15,7 @@ from skimbal._mlp.config import Config, class_weights
 from skimbal._mlp.history import History
 from skimbal._mlp.model import Calibration, Ensemble, Model
 from skimbal._persistence.codec import saved_as
+from skimbal._utils.labels import Labels
 from skimbal._utils.namespace import Array, Namespace
 
 
@@ -101,6 +102,12 @@ class TrainingState:
             totals = self.class_totals * self.class_weight
         totals = totals * self._prior_correction
         return totals / totals.sum()
+
+    def calibrated_on(self, labels: Labels) -> Self:
+        """Note the rows that `calibration` was fitted on, which may lack a class."""
+        trained = self.class_totals * labels.totals.sum() / self.class_totals.sum()
+        totals = np.where(labels.totals > 0, labels.totals, trained)
+        return replace(self, calibrated_for=totals * self.class_weight)
 
     def with_priors(self, priors: np.ndarray, offsets: np.ndarray) -> Self:
         """Recalibrate for other shares, by an offset for each class."""

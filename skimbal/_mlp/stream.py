@@ -193,13 +193,22 @@ class StreamTrainer:
         return len(inference.ambiguities) < len(ambiguities)
 
     def _refit(self, buffer: Buffer, earlier: FittedMLP) -> FittedMLP:
-        """Start again from all the rows so far. Only the history carries over."""
+        """Start again from all the rows so far.
+
+        Only the history carries over, and any offsets that `recalibrate` gave.
+        """
         inference = self._infer(buffer.to_data(), buffer.labels, buffer.header)
         data = TrainingData.from_table(inference.table, buffer.labels)
         result = fit_first_chunk(self._config(data, earlier), data, earlier.state.seed)
         metrics = {name: curve[-1] for name, curve in result.state.history.items()}
-        history = append_epoch(earlier.state.history, metrics)
-        result = replace(result, state=replace(result.state, history=history))
+        state = replace(
+            result.state,
+            history=append_epoch(earlier.state.history, metrics),
+            calibrated_for=earlier.state.calibrated_for,
+        )
+        ensemble, calibration = state.model.ensemble, earlier.state.calibration
+        state = state.with_weights(self.config, ensemble, calibration)
+        result = replace(result, state=state)
         return _with_stream(FittedMLP.from_result(result), buffer, inference)
 
     def _train_further(

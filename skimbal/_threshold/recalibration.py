@@ -41,7 +41,7 @@ def recalibrate_on_labelled(
         class_shares(labels),
         model.response.score_rows(model.estimator, X, labels),
     )
-    offsets = _fit_offsets(model, priors, rows)
+    offsets = _fit_offsets(model, rows)
     shifted = _with_priors(model, priors, offsets)
     return shifted.retune_on_labelled(model.goal, objective, X, labels, groups)
 
@@ -57,7 +57,10 @@ def recalibrate_to_prevalence(
     else:
         shares = class_shares(held_out.labels)
         priors = read_prevalence(prevalence, goal.classes, shares, goal.positive)
-        offsets = _fit_offsets(model, priors, held_out)
+        # Fitted at the new shares, the offsets would rest on a few heavy rows.
+        sampled = held_out.as_sampled()
+        offsets = _fit_offsets(model, sampled)
+        offsets += bayes_offsets(class_shares(sampled.labels), priors)
         held_out = _shifted(model.response, held_out, offsets).reweighted(priors)
     if (unlabelled := tuning.unlabelled) is not None:
         unlabelled = _shifted(model.response, unlabelled, offsets)
@@ -77,9 +80,9 @@ def _with_priors(
     return replace(model, estimator=with_last_step(model.estimator, classifier))
 
 
-def _fit_offsets(model: TunedModel, priors: np.ndarray, rows: HeldOut) -> np.ndarray:
+def _fit_offsets(model: TunedModel, rows: HeldOut) -> np.ndarray:
     log_odds = _log_odds(model.response, rows)
-    return fit_offsets(_classifier(model)._priors(), priors, log_odds, rows.labels)
+    return fit_offsets(_classifier(model)._priors(), log_odds, rows.labels)
 
 
 def _shifted(response: Response, rows: HeldOut, offsets: np.ndarray) -> HeldOut:

@@ -2,8 +2,8 @@
 
 If only the classes' shares change, Bayes' rule adds a constant offset to each class's
 log-probability: the log of its new share over its old one. That is exact for perfectly
-calibrated probabilities. So where there are held-out rows, the offsets are refined
-until the mean probabilities of those rows equal the new shares.
+calibrated probabilities. So where there are held-out rows, the offsets are first fitted
+to those.
 """
 
 from collections.abc import Mapping
@@ -110,14 +110,12 @@ def bayes_offsets(old: np.ndarray, new: np.ndarray) -> np.ndarray:
     return np.log(new / old)
 
 
-def fit_offsets(
-    old: np.ndarray, new: np.ndarray, log_odds: np.ndarray, labels: Labels
-) -> np.ndarray:
-    """Refine those offsets on held-out rows, which are reweighted to the new shares.
+def fit_offsets(old: np.ndarray, log_odds: np.ndarray, labels: Labels) -> np.ndarray:
+    """Return those that bring held-out rows' mean probabilities to their own shares.
 
     This is logistic regression with only intercepts, by Newton's method.
     """
-    weights = labels.row_weights * (new / labels.totals)[labels.codes]
+    new, weights = class_shares(labels), labels.row_weights / labels.totals.sum()
     ridge = np.full(len(new), (new / labels.sizes).min() / _OFFSET_VARIANCE)
     start, scores = bayes_offsets(old, new), for_each_class(log_odds)
     offsets = start

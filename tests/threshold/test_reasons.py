@@ -130,6 +130,7 @@ def test_being_later_is_no_reason_but_a_weekday_or_a_date_of_birth_is():
             "price": rng.normal(size=n),
         }
     )
+    X.loc[[7, 900], "sold"] = pd.Timestamp("2042-01-01")  # mistyped
     is_sunday, is_young = day % 7 == 6, (age > 20) & (age < 28)
     log_odds = -7 + day / 100 + 3 * is_sunday + 3 * (age < 30) + X["price"]
     tuner = tuned_network(X[:4500], (rng.random(n) < expit(log_odds))[:4500])
@@ -178,15 +179,15 @@ def test_a_pipelines_reasons_have_the_users_names_and_cells(data, wrap):
 
 
 def test_the_tuner_has_only_what_its_estimator_can_serve(data):
-    names = "explain", "reasons", "recalibrate", "feature_importances_"
+    names = "explain", "reasons", "recalibrate", "drift", "feature_importances_"
 
     def has(estimator):
         tuner = ThresholdTuner(estimator).fit(*data)
         return [hasattr(tuner, name) for name in names]
 
-    assert has(LogisticRegression()) == [False] * 4
-    assert has(RandomForestClassifier(5)) == [False, False, False, True]
-    assert has(FisherDiscriminant()) == [True, True, False, True]
+    assert has(LogisticRegression()) == [False] * 5
+    assert has(RandomForestClassifier(5)) == [False] * 4 + [True]
+    assert has(FisherDiscriminant()) == [True, True, False, False, True]
 
 
 def test_an_empty_batch_has_no_reasons(claims):
@@ -215,3 +216,13 @@ def test_reasons_print_as_text_and_become_a_frame(data):
 def test_k_is_a_positive_integer(claims, k):
     with pytest.raises(ValueError, match="k must be an integer"):
         claims[0].reasons(claims[1], k=k)
+
+
+def test_drift_reaches_the_network_in_a_pipeline(data):
+    X, y = pd.DataFrame(data[0], columns=["a", "b", "c"]), data[1]
+    model = make_pipeline(StandardScaler(), FocalMLPClassifier(random_state=0))
+    tuner = ThresholdTuner(model, threshold=0.3).fit(X[:700], y[:700])
+    for rows in X[700:], X[:0]:
+        assert not tuner.drift(rows).drifted.any()
+    frame = tuner.drift(X[700:].assign(b=100 * X["b"])).to_frame()
+    assert frame.query("drifted")["column"].tolist() == ["b"]
