@@ -13,6 +13,7 @@ from sklearn.utils import Tags
 from skimbal._columns.declarations import ColumnKinds
 from skimbal._columns.schema import Schema, Table
 from skimbal._encoding.base import AugmentedMatrix
+from skimbal._encoding.column_map import ColumnMap, is_past_trend
 from skimbal._encoding.encoder import FeatureEncoder
 from skimbal._encoding.fit import fit_encoder
 from skimbal._encoding.names import feature_names
@@ -193,6 +194,14 @@ class TableEncoder(TransformerMixin, Estimator[FittedEncoder]):
                 f"{header.n_columns}; got {len(given)}."
             )
         return np.array(fitted.names_after(list(map(str, given))), object)
+
+    def _sum_by_column(self, X: Any, contributions: Matrix) -> Matrix:
+        """See `EncodesColumns`."""
+        schema, encoder = self._fitted.schema, self._fitted.encoder
+        values, n_dense = schema.transform(X, self).values, len(encoder.means)
+        dense = to_dense(contributions[:, :n_dense]) * ~is_past_trend(encoder, values)
+        parts = [dense, contributions[:, n_dense:]]
+        return ColumnMap.from_encoder(encoder, schema).sum_parts(parts, values)
 
     @property
     def column_kinds_(self) -> dict[str | int, str]:

@@ -47,7 +47,7 @@ from skimbal._utils.explanation import Explanation
 from skimbal._utils.groups import check_groups
 from skimbal._utils.labels import Labels, positive_class
 from skimbal._utils.priors import HasPriors, Prevalence, check_one_source
-from skimbal._utils.unwrap import LastStep, unwrap
+from skimbal._utils.unwrap import LastStep, Step, unwrap
 from skimbal._utils.validation import check_number
 
 
@@ -56,12 +56,16 @@ def _estimator_has(name: str) -> Callable[["ThresholdTuner"], bool]:
 
 
 def _last_step_has(name: str) -> Callable[["ThresholdTuner"], bool]:
-    return lambda tuner: hasattr(tuner._last_step.estimator, name)
+    return lambda tuner: hasattr(_steps(tuner)[-1].estimator, name)
+
+
+def _steps(tuner: "ThresholdTuner") -> list[Step]:
+    return unwrap(getattr(tuner, "estimator_", tuner.estimator), fitted=True)
 
 
 def _can_recalibrate(tuner: "ThresholdTuner") -> bool:
     """Return whether the scores are a network's, with no other tuner between."""
-    steps = unwrap(getattr(tuner, "estimator_", tuner.estimator), fitted=True)
+    steps = _steps(tuner)
     has_priors = isinstance(steps[-1].estimator, HasPriors)
     return has_priors and not any(step.is_tuner for step in steps)
 
@@ -675,7 +679,8 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
 
         They are the largest positive contributions of `explain`, less any trend in
         time that a row has only for being later than the training rows. With more than
-        two classes, they are towards the class that is predicted.
+        two classes, they are towards the class that is predicted. Behind a
+        :class:`TableEncoder`, a column's features count together.
 
         Parameters
         ----------
@@ -757,10 +762,6 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
     @property
     def feature_importances_(self) -> np.ndarray:
         return LastStep.from_estimator(self.estimator_).estimator.feature_importances_
-
-    @property
-    def _last_step(self) -> LastStep:
-        return LastStep.from_estimator(getattr(self, "estimator_", self.estimator))
 
     @property
     def n_features_in_(self) -> int:

@@ -188,3 +188,15 @@ def test_it_prints_converts_and_names_the_strategies():
     assert list(found.to_frame()) == found.to_frame("polars").columns == columns
     with pytest.raises(ValueError, match=r"no strategy 'a'.*\['<a>', 'b'\]"):
         result.difference("a", "b")
+
+
+def test_few_groups_give_wide_intervals_and_one_gives_none():
+    X, y = draw(1000)[:2]
+
+    def recall(n_groups):
+        result = compare(X, y, frozen(), groups=np.arange(1000) % n_groups)
+        low, high = frame_of(result).loc["recall", ["low", "high"]]
+        return high - low
+
+    assert np.isnan(recall(1))
+    assert recall(2) > 2 * recall(1000)

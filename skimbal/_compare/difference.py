@@ -2,7 +2,7 @@
 
 A difference is the mean of the folds' differences. Its variance comes from the rows'
 influence values, summed by group over all the folds, so a row that several folds test
-on counts once. Two allowances are added, as the influences of further groups:
+on counts once. Two corrections are added, as the influences of further groups:
 
 - Rows on which two rules disagree can be so few that the sample understates them. So
   each class gets one more in each direction, as in Bonett and Price's interval.
@@ -35,7 +35,7 @@ from skimbal._threshold.ranking import Statistic
 from skimbal._threshold.scores import HeldOut
 from skimbal._utils.display import Displayable, TextTable, format_amount
 from skimbal._utils.labels import Labels
-from skimbal._utils.metrics import Confusion, Metric, ratio
+from skimbal._utils.metrics import Confusion, Metric, size_weighted_mean
 
 _HEADINGS = HEADINGS | {
     "objective": "Objective",
@@ -115,11 +115,11 @@ class _Measure:
 
     statistic: Statistic
     # For each class, how far it would move if one more row's prediction were wrong.
-    swings: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    one_error: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
     def __sub__(self, other: Self) -> Self:
-        swings = np.maximum(self.swings, other.swings)
-        return type(self)(self.statistic - other.statistic, swings)
+        one_error = np.maximum(self.one_error, other.one_error)
+        return type(self)(self.statistic - other.statistic, one_error)
 
 
 def paired_estimates(
@@ -162,20 +162,19 @@ def _pool(
     n_folds, statistics = len(folds), [fold.statistic for fold in folds]
     groups = list(map(_group_ids, rows))
     values = [statistic.value for statistic in statistics]
-    allowances = np.zeros(0)
+    corrections = np.zeros(0)
     if rules_differ:
-        swings = np.mean([fold.swings for fold in folds], axis=0)
-        allowances = np.tile(swings[swings > 0], 2)
+        one_error = np.mean([fold.one_error for fold in folds], axis=0)
+        corrections = np.tile(one_error[one_error > 0], 2)
     if n_folds > 1:
         errors = list(map(Statistic.standard_error, statistics, groups))
         excess = np.var(values, ddof=1) - np.mean(np.nan_to_num(errors) ** 2)
         if excess > 0:
-            allowances = np.append(allowances, np.full(n_folds, np.sqrt(excess)))
+            corrections = np.append(corrections, np.full(n_folds, np.sqrt(excess)))
 
-    ids = np.concatenate(groups)
-    ids = np.append(ids, ids.max() + 1 + np.arange(len(allowances)))
-    influence = np.concatenate([*(each.influence for each in statistics), allowances])
-    return Statistic(float(np.mean(values)), influence / n_folds).interval(ids)
+    influence = np.concatenate([each.influence for each in statistics]) / n_folds
+    pooled = Statistic(float(np.mean(values)), influence)
+    return pooled.interval(np.concatenate(groups), corrections / n_folds)
 
 
 def _group_ids(rows: HeldOut) -> np.ndarray:
@@ -222,13 +221,13 @@ def _from_counts(metric: Metric, labels: Labels, predicted: np.ndarray) -> _Meas
         cells[code] += weight * np.eye(n)
         return metric(Confusion(cells))
 
-    gradient, swings = np.zeros((n, n)), np.zeros(n)
+    gradient, one_error = np.zeros((n, n)), np.zeros(n)
     for code in np.flatnonzero(labels.sizes).tolist():
-        weight = _typical(labels.row_weights[labels.codes == code])
+        weight = size_weighted_mean(labels.row_weights[labels.codes == code])
         gradient[code] = (with_row(code, _STEP * weight) - value) / (_STEP * weight)
-        swings[code] = np.ptp(with_row(code, weight))
+        one_error[code] = np.ptp(with_row(code, weight))
     influence = labels.row_weights * gradient[labels.codes, predicted]
-    return _Measure(Statistic(value, influence), swings)
+    return _Measure(Statistic(value, influence), one_error)
 
 
 def _negated_row_cost(
@@ -240,10 +239,7 @@ def _negated_row_cost(
     incurred = costs.incurred(is_positive, predicted == rows.positive)
     stakes = costs.incurred(is_positive, True) - costs.incurred(is_positive, False)
     stakes = np.abs(stakes) * weights / weights.sum()
-    swings = np.array([_typical(stakes[own]) for own in (is_positive, ~is_positive)])
-    return _Measure(ranking.mean(-incurred, weights), swings)
-
-
-def _typical(amounts: np.ndarray) -> float:
-    """Return the size-weighted mean, which is not dragged down by many small ones."""
-    return float(ratio(amounts @ amounts, amounts.sum()))
+    one_error = np.array(
+        [size_weighted_mean(stakes[own]) for own in (is_positive, ~is_positive)]
+    )
+    return _Measure(ranking.mean(-incurred, weights), one_error)

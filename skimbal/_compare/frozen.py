@@ -84,7 +84,8 @@ def describe_refits(strategies: Mapping[str, BaseEstimator]) -> list[str]:
     names = [
         repr(name)
         for name, model in strategies.items()
-        if not isinstance(model, FrozenEstimator) and _is_fitted(model)
+        if not isinstance(unwrap(model, fitted=False)[-1].estimator, FrozenEstimator)
+        and _is_fitted(model)
     ]
     note = (
         f"Already fitted, but trained afresh in each fold: {', '.join(names)}. To "

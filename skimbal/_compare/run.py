@@ -27,7 +27,7 @@ from skimbal._threshold.cross_validation import is_drawn_here
 from skimbal._threshold.goal import Goal
 from skimbal._threshold.objectives import Scoring
 from skimbal._threshold.scores import response_method_of
-from skimbal._utils.arrays import Label, Seed, draw_seed, take
+from skimbal._utils.arrays import Label, Seed, draw_seed, is_empty, take
 from skimbal._utils.groups import Groups, check_groups
 from skimbal._utils.labels import Labels, positive_class
 from skimbal._utils.splits import RowPairs, Split, Splitter, draw_splits
@@ -76,7 +76,7 @@ def compare(
         and a perceptron, with logistic regression and boosted trees as baselines. A
         frozen model is never trained or tuned. Any other is cloned, even if fitted.
     scoring : str or callable, default="auto"
-        The label metric to maximise. A scorer gets X, but no metadata.
+        The label metric to maximise. A scorer gets X and any `sample_weight`.
     costs : dict or array-like of shape (n_classes, n_classes), default=None
         Costs to minimise in place of `scoring`, such as
         ``{"fp": 15, "tp": 15, "fn": "amount"}``, where "tp" is optional.
@@ -146,6 +146,8 @@ def compare(
     has_folds = estimators is None or len(frozen.models) < len(estimators)
 
     # Read the rows and the goal.
+    if is_empty(y):
+        raise ValueError("y is empty, so there are no rows to compare the models on.")
     labels = Labels.read(y, sample_weight, frozen.classes())
     check_groups(groups)
     X, _, groups = indexable(X, labels.codes, groups)

@@ -284,8 +284,9 @@ class BaseMLP(LogOddsClassifier[FittedMLP]):
         prevalence : float or dict, default=None
             The new base rate, in place of `X` and `y`. A number is the share of the
             class that :class:`ThresholdTuner` would flag: ``classes_[1]``, unless that
-            held over two thirds of the training rows. A dict gives shares by class.
-            Classes that it leaves out divide the rest, in their old proportions.
+            held over two thirds of the training rows. A dict gives shares by class, as
+            text labels need if neither was rare. Classes that it leaves out divide the
+            rest, in their old proportions.
 
         Returns
         -------

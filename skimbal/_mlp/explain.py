@@ -15,13 +15,14 @@ from typing import Self, cast
 import numpy as np
 from scipy import sparse
 
-from skimbal._columns.schema import Schema, Table
+from skimbal._columns.schema import Table
 from skimbal._encoding.base import AugmentedMatrix
+from skimbal._encoding.column_map import ColumnMap, is_past_trend
 from skimbal._encoding.encoder import FeatureEncoder, IdentityEncoder
 from skimbal._encoding.numeric import MAX_SPARSE_DENSITY, RobustScaler
 from skimbal._mlp.deeplift import ForwardPass, two_group_multipliers
 from skimbal._mlp.model import Model
-from skimbal._utils.arrays import Matrix, dense_columns, to_dense
+from skimbal._utils.arrays import Matrix, to_dense
 from skimbal._utils.explanation import Contributions, Explanation, gather
 from skimbal._utils.namespace import NUMPY
 from skimbal._utils.parallel import row_slices
@@ -47,7 +48,9 @@ class Explainer:
 
         def of_slice(rows: slice) -> Contributions:
             augmented = encoder.augment(table[rows])[:]
-            left_out = None if with_trends else self._is_past_trend(augmented)
+            left_out = None
+            if not with_trends and isinstance(encoder, FeatureEncoder):
+                left_out = is_past_trend(encoder, augmented)
             by_output = []
             for parts, total in zip(
                 self._by_feature(augmented), totals[rows].T, strict=True
@@ -88,35 +91,10 @@ class Explainer:
         ):
             yield [kernel.contributions(own, multipliers) for kernel, own in parts]
 
-    def _is_past_trend(self, rows: Matrix) -> np.ndarray | None:
-        """Mark the features of a trend in time, in the rows that lie beyond its end.
-
-        A trend is not extrapolated, so all of those rows have the same such features.
-        """
-        encoder = self.model.encoder
-        if isinstance(encoder, IdentityEncoder):
-            return None
-        is_past = np.zeros((rows.shape[0], len(encoder.means)), bool)
-        for scaler in (b for b in encoder.blocks if isinstance(b, RobustScaler)):
-            for j, end in scaler.trend_ends.items():
-                is_past[:, encoder.feature_columns == j] = (
-                    dense_columns(rows, [j]) >= end
-                )
-        return is_past
-
     def _by_column(self, parts: list[Matrix], rows: Matrix) -> Matrix:
-        """Sum the contributions of dense and of any sparse features, by column."""
-        encoder = self.model.encoder
-        if isinstance(encoder, IdentityEncoder):
+        if isinstance(self.model.encoder, IdentityEncoder):
             return parts[0]
-        if sparse.issparse(rows):
-            total = self._column_map.share_among_nonzero(parts[0], rows)
-        else:
-            total = self._column_map.share(parts[0])
-        for own in map(sparse.csr_array, parts[1:]):
-            entries = own.data, encoder.sparse.columns[own.indices], own.indptr
-            total = total + sparse.csr_array(entries, total.shape)
-        return total
+        return self._column_map.sum_parts(parts, rows)
 
     def _reference(self, values: Matrix) -> "_Reference":
         return self._zero_reference if sparse.issparse(values) else self._mean_reference
@@ -154,9 +132,9 @@ class Explainer:
         return kernels
 
     @cached_property
-    def _column_map(self) -> "_ColumnMap":
+    def _column_map(self) -> ColumnMap:
         encoder = cast(FeatureEncoder, self.model.encoder)
-        return _ColumnMap.from_encoder(encoder, self.model.schema)
+        return ColumnMap.from_encoder(encoder, self.model.schema)
 
 
 def weight_norms(model: Model) -> np.ndarray:
@@ -174,7 +152,7 @@ def weight_norms(model: Model) -> np.ndarray:
         for _ in range(block.width)
     ]
     variances = np.where(is_scaled, 1, np.abs(encoder.means * (1 - encoder.means)))
-    column_map = _ColumnMap.from_encoder(encoder, model.schema)
+    column_map = ColumnMap.from_encoder(encoder, model.schema)
     by_column = column_map.share((dense * variances)[np.newaxis])[0]
     by_column[encoder.sparse.columns] += rest * MAX_SPARSE_DENSITY
     return np.sqrt(by_column)
@@ -251,43 +229,6 @@ class _GroupedKernel:
     def _by_feature(self) -> np.ndarray:
         """The kernel as (features, units), so that each feature's are together."""
         return self.kernel.T.copy()
-
-
-@dataclass(frozen=True)
-class _ColumnMap:
-    """Maps the blocks' features to the user's columns. Two columns share equally."""
-
-    links: sparse.csr_array  # (features, columns), one where a feature reads a column
-
-    @classmethod
-    def from_encoder(cls, encoder: FeatureEncoder, schema: Schema) -> Self:
-        derived = encoder.derived_columns
-        read = [
-            (j,) if j < schema.width else derived[j - schema.width].sources
-            for j in encoder.feature_columns.tolist()
-        ]
-        sources = [sorted(set(map(schema.source, own))) for own in read]
-        columns = np.array([j for own in sources for j in own], np.intp)
-        starts = np.cumsum([0, *map(len, sources)])
-        shape = len(sources), schema.header.n_columns
-        return cls(sparse.csr_array((np.ones(len(columns)), columns, starts), shape))
-
-    def share(self, amounts: np.ndarray) -> np.ndarray:
-        """Map amounts of shape (rows, features) to those of shape (rows, columns)."""
-        return np.ascontiguousarray(amounts @ self._shares)
-
-    def share_among_nonzero(
-        self, amounts: np.ndarray, rows: Matrix
-    ) -> sparse.csr_array:
-        """Do the same among the cells of sparse rows that are not zero."""
-        is_set = sparse.csr_array(rows[:, : self.links.shape[1]] != 0)
-        n_set = (is_set @ self.links.T).toarray()
-        shares = sparse.csr_array(amounts / np.maximum(n_set, 1))
-        return (shares @ self.links) * is_set
-
-    @cached_property
-    def _shares(self) -> sparse.csr_array:
-        return sparse.csr_array(self.links / np.diff(self.links.indptr)[:, np.newaxis])
 
 
 def _make_additive(contributions: Matrix, totals: np.ndarray) -> Matrix:

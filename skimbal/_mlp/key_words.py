@@ -16,7 +16,7 @@ from skimbal._encoding.encoder import FeatureEncoder
 from skimbal._encoding.text import TextEncoder
 from skimbal._mlp.model import Model
 from skimbal._utils.namespace import NUMPY
-from skimbal._utils.priors import for_each_class
+from skimbal._utils.priors import as_class_scores
 
 MAX_WORDS = 5
 MIN_SHARE = 1 / 3  # of the weight of a text's strongest word
@@ -72,7 +72,7 @@ def _slopes(model: Model, encoder: FeatureEncoder, columns: np.ndarray) -> np.nd
         model.combine(NUMPY, model.ensemble.logits(NUMPY, sign * steps / 2)).T
         for sign in (1, -1)
     )
-    rises = for_each_class(np.squeeze(up - down, 1) if up.shape[1] == 1 else up - down)
+    rises = as_class_scores(np.squeeze(up - down, 1) if up.shape[1] == 1 else up - down)
     return rises - rises.mean(axis=1, keepdims=True)
 
 

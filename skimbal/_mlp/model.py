@@ -17,7 +17,7 @@ from skimbal._encoding.encoder import Encoder
 from skimbal._mlp.losses import undo_focal
 from skimbal._persistence.codec import saved_as
 from skimbal._utils.namespace import Array, Namespace
-from skimbal._utils.priors import for_each_output
+from skimbal._utils.priors import as_output_offsets
 
 # Applies dropout to the activations of the hidden layer with a given index.
 Dropout = Callable[[int, Array], Array]
@@ -101,7 +101,7 @@ class Calibration:
 
     def shifted(self, offsets: np.ndarray) -> Self:
         """Also add an offset to each class's log-probability."""
-        return replace(self, offsets=self.offsets + for_each_output(offsets))
+        return replace(self, offsets=self.offsets + as_output_offsets(offsets))
 
 
 @saved_as("Model")

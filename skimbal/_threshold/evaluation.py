@@ -27,7 +27,7 @@ from skimbal._threshold.limits import Limit
 from skimbal._threshold.scores import HeldOut
 from skimbal._utils.groups import Groups
 from skimbal._utils.labels import Labels
-from skimbal._utils.metrics import ratio
+from skimbal._utils.metrics import ratio, size_weighted_mean
 
 TAIL = 0.025  # the chance that a 95% interval leaves on either side
 
@@ -225,7 +225,7 @@ class Outcomes:
         is_error = self._by_row(amounts > 0) > 0
         group_of_row = np.zeros(len(is_error), np.intp)
         group_of_row[self.rows] = self.group_ids
-        errors_per_group = _size_weighted_mean(np.bincount(group_of_row[is_error]))
+        errors_per_group = size_weighted_mean(np.bincount(group_of_row[is_error]))
         return _mean_amount(
             self._by_group(True),
             self._by_group(amounts),
@@ -246,7 +246,7 @@ class Outcomes:
     ) -> WeightedCount:
         """Count the marked rows. One that was not seen would weigh as `peers` do."""
         weights = self._by_row(marked)
-        typical = _size_weighted_mean(self._weights_over_folds[peers])
+        typical = size_weighted_mean(self._weights_over_folds[peers])
         return WeightedCount(
             weights.sum(), weights @ whole, max(weights.max(), typical)
         )
@@ -319,10 +319,6 @@ def _weights_differ_by(codes: np.ndarray, weights: np.ndarray | None) -> bool:
     return bool((is_outside & is_outside.T).any())
 
 
-def _size_weighted_mean(sizes: np.ndarray) -> float:
-    return sizes @ sizes / sizes.sum() if sizes.any() else 0
-
-
 def _mean_amount(
     totals: np.ndarray, amounts: np.ndarray, potential: np.ndarray
 ) -> Estimate:
@@ -337,7 +333,7 @@ def _mean_amount(
     """
     mean = amounts.sum() / totals.sum()
     variance = variance_of_mean(Sums(amounts, totals))
-    unseen = max(amounts.max(), _size_weighted_mean(potential)) / totals.sum()
+    unseen = max(amounts.max(), size_weighted_mean(potential)) / totals.sum()
     low = _gamma_quantile(TAIL, mean, variance)
     high = _gamma_quantile(1 - TAIL, mean + unseen, variance + unseen**2)
     return Estimate(mean, min(low, mean), max(high, mean))  # whatever the rounding

@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_consistent_length
 
 from skimbal._groups.cells import Cells
+from skimbal._groups.duplicates import expand_table_of_counts
 from skimbal._groups.fingerprint import Fingerprint
 from skimbal._groups.related import find_related_rows
 from skimbal._persistence.codec import saved_as
@@ -23,9 +24,10 @@ from skimbal._threshold.goal import (
     check_reusable,
     check_trade_off,
 )
-from skimbal._threshold.objectives import Objective
+from skimbal._threshold.objectives import Objective, ScorerObjective
 from skimbal._threshold.scores import HeldOut, Response, margin_method_of, model_scores
 from skimbal._threshold.tuning import Tuning, tune, tune_budget
+from skimbal._utils.arrays import take
 from skimbal._utils.labels import Labels
 from skimbal._utils.validation import check_weights
 
@@ -110,6 +112,12 @@ class TunedModel:
     ) -> Self:
         """Tune on new labelled rows."""
         check_consistent_length(X, labels.codes)
+        given = GivenRows(len(labels))
+        is_by_row = isinstance(objective, ScorerObjective)  # which has its own X
+        if not is_by_row and (expanded := expand_table_of_counts(X, labels)):
+            given = GivenRows(len(labels), expanded.rows)
+            X, groups = take(X, expanded.rows), take(groups, expanded.rows)
+            labels = expanded.labels
         columns = self.columns.read(X, goal.cost_columns)
         rows = self.response.score_rows(self.estimator, X, labels)
         cells = Cells.from_data(X)
@@ -121,7 +129,7 @@ class TunedModel:
             )
         rows = replace(rows, groups=find_related_rows(cells, labels, groups).groups)
         tuned = self._tuned(goal, objective, rows, columns)
-        return replace(tuned, given=GivenRows(len(labels)))
+        return replace(tuned, given=given)
 
     def retune_on_unlabelled(
         self, goal: Goal, X: Any, weights: ArrayLike | None, groups: ArrayLike | None

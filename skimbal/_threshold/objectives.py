@@ -143,7 +143,16 @@ class ScorerObjective:
             with warnings.catch_warnings():
                 # Rules that never predict some class are among the candidates.
                 warnings.simplefilter("ignore", UndefinedMetricWarning)
-                value = self.scorer(model, X, y, **metadata)
+                try:
+                    value = self.scorer(model, X, y, **metadata)
+                except TypeError as error:
+                    if "sample_weight" not in str(error):
+                        raise
+                    raise ValueError(
+                        f"scoring={self.scorer!r} does not take sample_weight, but the "
+                        "rows have weights: your own, or those of a new prevalence. "
+                        "Give its function that argument."
+                    ) from error
             return -np.inf if np.isnan(value) else float(value)
 
         return evaluate

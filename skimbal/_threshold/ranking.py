@@ -21,6 +21,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import betaincinv, stdtrit
 
 from skimbal._threshold.curve import Curve
@@ -53,17 +54,22 @@ class Statistic:
             return np.nan
         return float(np.sqrt(sums @ sums * n / (n - 1)))
 
-    def interval(self, groups: np.ndarray | None = None) -> Estimate:
+    def interval(
+        self, groups: np.ndarray | None = None, corrections: ArrayLike = ()
+    ) -> Estimate:
         """Return the value with a symmetric 95% interval, as suits a difference.
 
         The degrees of freedom are Satterthwaite's, so it is wider where a few groups,
-        such as those of a rare class, make up most of the variance.
+        such as those of a rare class, make up most of the variance. `corrections` add
+        to the variance as the influences of further groups would.
         """
-        if (reach := self.standard_error(groups)) > 0:
-            squares = (self._by_group(groups) / reach) ** 2
+        sums = self._by_group(groups)
+        margin = np.hypot(self.standard_error(groups), np.linalg.norm(corrections))
+        if margin > 0:
+            squares = (np.append(sums, corrections) / margin) ** 2
             freedom = 2 * squares.sum() ** 2 / (squares @ squares)
-            reach *= stdtrit(min(freedom, len(squares) - 1), 1 - TAIL)
-        return Estimate(self.value, self.value - reach, self.value + reach)
+            margin *= stdtrit(min(freedom, len(sums) - 1), 1 - TAIL)
+        return Estimate(self.value, self.value - margin, self.value + margin)
 
     def _by_group(self, groups: np.ndarray | None) -> np.ndarray:
         if groups is None:

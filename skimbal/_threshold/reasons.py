@@ -1,24 +1,27 @@
 """A tuner's explanations: those of its classifier, turned towards the flagged class."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self, cast
 
 import numpy as np
-from narwhals.stable.v2.dependencies import is_into_dataframe
 from scipy import sparse
+from sklearn.base import BaseEstimator
 
-from skimbal._columns.containers import frame_columns
+from skimbal._columns.containers import as_frame_or_matrix, copy_cells
 from skimbal._columns.formatting import format_cell
 from skimbal._threshold.model import TunedModel
-from skimbal._utils.arrays import Matrix, is_empty, take, to_dense
+from skimbal._utils.arrays import Matrix, count_rows, is_empty, to_dense
 from skimbal._utils.display import Displayable, TextTable, format_name
 from skimbal._utils.explanation import (
+    EncodesColumns,
     Explanation,
     FlaggedExplanation,
     GivesReasons,
+    column_names,
     select_classes,
 )
-from skimbal._utils.unwrap import LastStep
+from skimbal._utils.unwrap import LastStep, output_names
+from skimbal._utils.validation import Header
 
 MAX_PRINTED_ROWS, MAX_VALUE_CHARACTERS = 20, 80
 
@@ -95,38 +98,86 @@ def find_reasons(model: TunedModel, X: Any, k: int) -> Reasons:
     if is_empty(X):
         return Reasons()
     last = LastStep.from_estimator(model.estimator)
-    classifier, inputs = last.estimator, last.transform(X)
-    if isinstance(classifier, GivesReasons):
-        explanation = classifier._explain_without_trends(inputs)
-    else:
-        explanation = classifier.explain(inputs)
-    names = last.names or explanation["feature_names"]
+    codes = _classes_to_explain(model, X)
+    found = _Contributions.from_last_step(last, X, codes)
+    given = _Cells.from_input(last, X)
+    top = _largest(found.values, k)
 
-    if model.goal.positive is None:
-        codes = model.decision_function(X).argmax(axis=1)
-    else:
-        codes = np.full(len(explanation["base_values"]), model.goal.positive)
-    top = _largest(select_classes(explanation["values"], codes), k)
-
-    # A transformer that keeps a column's name has scaled or encoded the user's cells.
-    is_transformed = last.transformers and is_into_dataframe(X)
-    given = {c.name: c for c in frame_columns(X)} if is_transformed else {}
-    cells = np.empty(top.nnz, object)
+    shown = np.empty(top.nnz, object)
     for j in np.unique(top.col).tolist():
         rows = top.row[top.col == j]
-        own = to_dense(explanation["data"][np.ix_(rows, [j])])[:, 0].tolist()
-        if names[j] in given and not any(isinstance(cell, str) for cell in own):
-            own = take(given[names[j]].to_list(), rows)
-        elif isinstance(classifier, GivesReasons):
-            own = classifier._key_words(j, own, codes[rows])
-        cells[top.col == j] = own
+        cells = found.cells.take(rows, j)
+        # A column that keeps its name, but for a step's prefix, was scaled or encoded.
+        name = found.cells.names[j].rpartition("__")[2]
+        if given and name in given.names and str not in map(type, cells):
+            cells = given.take(rows, given.names.index(name))
+        elif found.network is not None:
+            cells = list(found.network._key_words(j, cells, codes[rows]))
+        shown[top.col == j] = cells
 
-    reasons = Reasons([] for _ in codes)
-    for i, j, cell, size in zip(
-        top.row, top.col, cells, top.data.tolist(), strict=True
-    ):
-        reasons[i].append(Reason(names[j], cell, size))
+    reasons, sizes = Reasons([] for _ in codes), top.data.tolist()
+    for i, j, cell, size in zip(top.row, top.col, shown, sizes, strict=True):
+        reasons[i].append(Reason(found.cells.names[j], cell, size))
     return reasons
+
+
+@dataclass(frozen=True)
+class _Cells:
+    """Rows as they are shown, with the names of their columns."""
+
+    data: Matrix
+    names: list[str]
+
+    @classmethod
+    def from_data(cls, X: Any, step: BaseEstimator) -> Self:
+        """Read the rows that a step was given."""
+        header = Header(step.n_features_in_, getattr(step, "feature_names_in_", None))
+        return cls(copy_cells(as_frame_or_matrix(X), header), column_names(header))
+
+    @classmethod
+    def from_input(cls, last: LastStep, X: Any) -> Self | None:
+        """Read the user's own rows, if transformers follow that take columns."""
+        if last.transformers and hasattr(last.transformers[0], "n_features_in_"):
+            return cls.from_data(X, last.transformers[0])
+        return None
+
+    def take(self, rows: np.ndarray, column: int) -> list[object]:
+        return to_dense(self.data[:, [column]][rows])[:, 0].tolist()
+
+
+@dataclass(frozen=True)
+class _Contributions:
+    """What each cell adds to one class of its row, less any trend in time."""
+
+    values: Matrix
+    cells: _Cells
+    network: GivesReasons | None = None  # the classifier, if it read these cells itself
+
+    @classmethod
+    def from_last_step(cls, last: LastStep, X: Any, codes: np.ndarray) -> Self:
+        """Explain the columns that reach the classifier, or an encoder before it."""
+        network = last.estimator if isinstance(last.estimator, GivesReasons) else None
+        explain = network._explain_without_trends if network else last.estimator.explain
+        explanation = explain(last.transform(X))
+        values = select_classes(explanation["values"], codes)
+        names = last.names or explanation["feature_names"]
+
+        # One feature of a column says little, since its others may cancel it.
+        for position, step in enumerate(last.transformers):
+            if isinstance(step, EncodesColumns):
+                encoder = LastStep(step, last.transformers[:position])
+                if names == output_names(last.transformers[: position + 1]):
+                    X = encoder.transform(X)
+                    cells = _Cells.from_data(X, step)
+                    cells = replace(cells, names=encoder.names or cells.names)
+                    return cls(step._sum_by_column(X, values), cells)
+        return cls(values, _Cells(explanation["data"], names), network)
+
+
+def _classes_to_explain(model: TunedModel, X: Any) -> np.ndarray:
+    if model.goal.positive is None:
+        return model.decision_function(X).argmax(axis=1)
+    return np.full(cast(int, count_rows(X)), model.goal.positive)
 
 
 def _largest(values: Matrix, k: int) -> sparse.coo_array:

@@ -20,10 +20,10 @@ from skimbal._utils.labels import Labels
 from skimbal._utils.priors import (
     HasPriors,
     Prevalence,
+    as_output_offsets,
     bayes_offsets,
     class_shares,
     fit_offsets,
-    for_each_output,
     read_prevalence,
 )
 from skimbal._utils.unwrap import unwrap, with_last_step
@@ -87,7 +87,7 @@ def _fit_offsets(model: TunedModel, rows: HeldOut) -> np.ndarray:
 
 def _shifted(response: Response, rows: HeldOut, offsets: np.ndarray) -> HeldOut:
     """Return the rows with the scores that the recalibrated classifier would give."""
-    log_odds = _log_odds(response, rows) + for_each_output(offsets)
+    log_odds = _log_odds(response, rows) + as_output_offsets(offsets)
     scored = response.score_log_odds(log_odds, rows.labels)
     return replace(
         rows, scores=scored.scores, margins=scored.margins, saturation=scored.saturation

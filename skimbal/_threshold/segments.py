@@ -72,11 +72,16 @@ class Segments:
 
     @classmethod
     def _categories(cls, column: Column) -> Self:
-        """Read the values as categories are read, in the order of any numbers."""
+        """Read the values as categories are read, in any declared or numeric order."""
         category = Categorical.fit(column)
         cells = {as_text(cell): cell for cell in column.unique.values}
         scalars = {name: to_scalar(cell) for name, cell in cells.items()}
-        if all(isinstance(scalars.get(name), float) for name in category.categories):
+        declared = list(map(as_text, _ordered_categories(column)))
+        if declared and set(category.categories) <= set(declared):
+            category = Categorical(
+                tuple(sorted(category.categories, key=declared.index))
+            )
+        elif all(isinstance(scalars.get(name), float) for name in category.categories):
             category = Categorical(
                 tuple(sorted(category.categories, key=scalars.__getitem__))
             )
@@ -117,6 +122,18 @@ class Segments:
         codes[has_value] = new[old]
         others = self._unused_name(f"{len(self.values) - len(kept):,} others")
         return type(self)(self.title, [*(self.values[i] for i in kept), others], codes)
+
+
+def _ordered_categories(column: Column) -> list[object]:
+    """Return the categories of an ordered dtype, such as risk grades, or else none."""
+    if isinstance(column.source, list):
+        return []
+    series = nw.from_native(column.source, series_only=True)
+    return (
+        series.cat.get_categories().to_list()
+        if nw.is_ordered_categorical(series)
+        else []
+    )
 
 
 def _as_column(by: ArrayLike, n_rows: int) -> Column:

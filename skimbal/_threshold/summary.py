@@ -190,7 +190,7 @@ def describe_budget(metrics: Metrics, limits: Limits) -> list[str]:
     return [
         f"It was reset for {limits} on {alerts.n_rows:,} rows without labels, and "
         f"flags {alerts.n_hits:,} of them ({format_percent(alerts.proportion.value)}).",
-        "Nothing else was measured. Once the labels come, call summary(X, y).",
+        "Nothing else was measured. Once the labels come, call report(X, y).",
     ]
 
 
@@ -216,10 +216,10 @@ def _describe_decisions(metrics: ClassMetrics, source: str) -> list[str]:
     def share(name: str) -> str:
         return _format_estimate(name, metrics[name])
 
-    positives = metrics.rates["recall"]
+    n_rows, positives = metrics.counts["n_rows"], metrics.rates["recall"]
     lines = [
-        f"On {metrics.counts['n_rows']:,} {source} rows, {positives.n_rows:,} of them "
-        f"in class {metrics.label!r}:",
+        f"On {n_rows:,} {source} row{'s' * (n_rows != 1)}, {positives.n_rows:,} of "
+        f"them in class {metrics.label!r}:",
         f"  It flags {share('alert_rate')} of all rows.",
     ]
     if positives.n_rows:

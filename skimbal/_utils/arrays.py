@@ -31,7 +31,7 @@ def take(data: Any, rows: np.ndarray | slice | None) -> Any:
 
 def is_empty(X: Any) -> bool:
     """Return whether X is a batch of no rows, in any container."""
-    return _length(X) == 0
+    return count_rows(X) == 0
 
 
 def to_dense(matrix: Matrix) -> np.ndarray:
@@ -51,12 +51,13 @@ def take_metadata(
 ) -> dict[str, object]:
     """Take rows of the arguments that have a value a row, and keep the others whole."""
     return {
-        name: take(value, rows) if _length(value) == n_rows else value
+        name: take(value, rows) if count_rows(value) == n_rows else value
         for name, value in metadata.items()
     }
 
 
-def _length(value: object) -> int | None:
+def count_rows(value: object) -> int | None:
+    """Return the length of a list or of anything with a shape, or else None."""
     if isinstance(value, list | tuple):
         return len(value)
     shape = getattr(value, "shape", ())

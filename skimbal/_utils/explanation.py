@@ -57,6 +57,21 @@ class GivesReasons(Protocol):
         """Cut any free text down to the words that speak most for each row's class."""
 
 
+@runtime_checkable
+class EncodesColumns(Protocol):
+    """A transformer that makes several features of a column."""
+
+    def _sum_by_column(self, X: Any, contributions: Matrix) -> Matrix:
+        """Sum the contributions of X's features, but for any of being later."""
+
+
+def column_names(header: Header) -> list[str]:
+    """Return the columns' names, or "x0", "x1" and so on."""
+    if header.names is None:
+        return [f"x{j}" for j in range(header.n_columns)]
+    return header.names.tolist()
+
+
 def explain_no_rows(header: Header, n_classes: int) -> Explanation:
     """Return the explanation of an empty batch."""
     base = np.zeros(1 if n_classes == 2 else n_classes)
@@ -95,14 +110,11 @@ def gather(
     parts = map_in_threads(contributions, slices)
     values = _sparse(parts) if sparse.issparse(data) else _dense(parts, slices, shape)
     base_values = np.tile(base, (n_rows, 1))
-    names = (
-        (f"x{j}" for j in range(n_columns)) if header.names is None else header.names
-    )
     return Explanation(
         values=values,
         base_values=base_values[:, 0] if len(base) == 1 else base_values,
         data=data,
-        feature_names=list(names),
+        feature_names=column_names(header),
     )
 
 

@@ -175,7 +175,7 @@ def positive_class(labels: Labels, pos_label: Label | None) -> int | None:
             "threshold needs rows of both classes; add some."
         )
     if pos_label is None:
-        return guess_positive(labels, "Set pos_label") if len(classes) == 2 else None
+        return _guess_positive(labels) if len(classes) == 2 else None
     if len(classes) > 2:
         raise ValueError(
             f"pos_label={pos_label!r} needs two classes, but y has {len(classes)}. "
@@ -195,20 +195,23 @@ def default_positive(share: float) -> int:
     return 1 if share <= 2 / 3 else 0
 
 
-def guess_positive(labels: Labels, remedy: str) -> int:
-    """Choose between two classes, and warn if that is in doubt."""
+def has_no_rare_class(classes: np.ndarray, share: float) -> bool:
+    """Return whether neither the share nor, as 1 would, a label marks the positive."""
+    return isinstance(classes.tolist()[1], str) and 1 / 3 <= share <= 2 / 3
+
+
+def _guess_positive(labels: Labels) -> int:
     classes = labels.classes.tolist()
     share = np.count_nonzero(labels.codes) / len(labels)
     if 1 / 3 <= share <= 2 / 3:  # as in a table of counts, where the weights tell
         share = labels.totals[1] / labels.totals.sum()
     positive = default_positive(share)
-    text_with_no_rare_class = isinstance(classes[1], str) and 1 / 3 <= share <= 2 / 3
     # Re-encoded text gives a common 1 too, so a plainly rare class raises no doubt.
     one_is_passed_over = classes[1] == 1 and 2 / 3 < share <= 4 / 5
-    if text_with_no_rare_class or one_is_passed_over:
+    if has_no_rare_class(labels.classes, share) or one_is_passed_over:
         warnings.warn(
             f"Taking {classes[positive]!r} as the positive class, where {classes[1]!r} "
-            f"holds {share:.0%} of the rows. {remedy} to confirm or change that.",
+            f"holds {share:.0%} of the rows. Set pos_label to confirm or change that.",
             stacklevel=4,
         )
     return positive

@@ -76,6 +76,11 @@ def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     return part / np.maximum(whole, _TINY)
 
 
+def size_weighted_mean(sizes: np.ndarray) -> float:
+    """Return the mean in which each size weighs as much as it is large."""
+    return float(sizes @ sizes / sizes.sum()) if sizes.any() else 0
+
+
 def effective_sample_size(weights: np.ndarray) -> float:
     """Return Kish's effective sample size of some weighted rows."""
     return weights.sum() ** 2 / (weights @ weights)

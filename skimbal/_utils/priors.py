@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import softmax
 
 from skimbal._utils.arrays import Label
-from skimbal._utils.labels import Labels, guess_positive
+from skimbal._utils.labels import Labels, default_positive, has_no_rare_class
 from skimbal._utils.validation import check_number
 
 Prevalence: TypeAlias = float | Mapping[Label, float]
@@ -71,8 +71,7 @@ def read_prevalence(
                 f"{{{labels[old.argmin()]!r}: {prevalence}}}."
             )
         if positive is None:
-            seen = Labels(classes, np.arange(2), old)
-            positive = guess_positive(seen, "Give prevalence as a dict by class")
+            positive = _rare_class(classes, old[1] / old.sum())
         prevalence = {labels[positive]: prevalence}
 
     shares = np.zeros(len(labels))
@@ -93,6 +92,15 @@ def read_prevalence(
     if left_out.any():
         shares += rest * left_out / left_out.sum()
     return shares / shares.sum()
+
+
+def _rare_class(classes: np.ndarray, share: float) -> int:
+    if has_no_rare_class(classes, share):
+        raise ValueError(
+            f"Neither of the classes {classes.tolist()} was rare in training, so "
+            "prevalence could be the share of either. Pass a dict by class."
+        )
+    return default_positive(share)
 
 
 def class_shares(labels: Labels) -> np.ndarray:
@@ -117,7 +125,7 @@ def fit_offsets(old: np.ndarray, log_odds: np.ndarray, labels: Labels) -> np.nda
     """
     new, weights = class_shares(labels), labels.row_weights / labels.totals.sum()
     ridge = np.full(len(new), (new / labels.sizes).min() / _OFFSET_VARIANCE)
-    start, scores = bayes_offsets(old, new), for_each_class(log_odds)
+    start, scores = bayes_offsets(old, new), as_class_scores(log_odds)
     offsets = start
     for _ in range(_MAX_STEPS):
         p = softmax(scores + offsets, axis=1)
@@ -130,13 +138,13 @@ def fit_offsets(old: np.ndarray, log_odds: np.ndarray, labels: Labels) -> np.nda
     return offsets
 
 
-def for_each_class(log_odds: np.ndarray) -> np.ndarray:
+def as_class_scores(log_odds: np.ndarray) -> np.ndarray:
     """Give the rows of a decision function a score for each class, even of two."""
     if log_odds.ndim == 2:
         return log_odds
     return np.column_stack([np.zeros(len(log_odds)), log_odds])
 
 
-def for_each_output(offsets: np.ndarray) -> np.ndarray:
+def as_output_offsets(offsets: np.ndarray) -> np.ndarray:
     """Turn the classes' offsets into those of a decision function: one, if of two."""
     return np.diff(offsets) if len(offsets) == 2 else offsets

@@ -1,11 +1,11 @@
 """Taking pipelines, tuners and searches apart."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
 from typing import Any, Self
 
-import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
@@ -102,10 +102,7 @@ class LastStep:
         """The names that the transformers give to columns that reach it unnamed."""
         if hasattr(self.estimator, "feature_names_in_"):
             return None
-        names = None
-        for step in self.transformers:
-            names = _names_out(step, names)
-        return None if names is None else names.tolist()
+        return output_names(self.transformers)
 
     def explain(self, X: Any) -> Explanation:
         """Have the classifier explain the columns that reach it."""
@@ -114,8 +111,11 @@ class LastStep:
         return explanation
 
 
-def _names_out(step: BaseEstimator, names: np.ndarray | None) -> np.ndarray | None:
-    """Return the names of a step's columns, unless it or a part of it gives none."""
-    with suppress(AttributeError):
-        return step.get_feature_names_out(getattr(step, "feature_names_in_", names))
-    return None
+def output_names(transformers: Sequence[BaseEstimator]) -> list[str] | None:
+    """Return the names of the last one's columns, unless it or a part gives none."""
+    names = None
+    for step in transformers:
+        given, names = getattr(step, "feature_names_in_", names), None
+        with suppress(AttributeError):
+            names = step.get_feature_names_out(given)
+    return None if names is None else names.tolist()

@@ -12,13 +12,14 @@ from imblearn.under_sampling import RandomUnderSampler
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import expit, logit
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import StandardScaler
 
-from skimbal import FisherDiscriminant, FocalMLPClassifier, ThresholdTuner
+from skimbal import FisherDiscriminant, FocalMLPClassifier, TableEncoder, ThresholdTuner
 from skimbal.datasets import make_claims
 from skimbal.plot import ExplanationDisplay
 
@@ -176,6 +177,39 @@ def test_a_pipelines_reasons_have_the_users_names_and_cells(data, wrap):
     assert reason.contribution == pytest.approx(tuner.explain(row)["values"][0, 0])
     assert tuner.feature_importances_.argmax() == 0
     assert tuner.explain(X[:0])["feature_names"] == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    "between", ["passthrough", StandardScaler()], ids=["bare", "scaled"]
+)
+def test_a_columns_features_count_together_behind_a_table_encoder(between):
+    X, y = make_claims()
+    y = y.where((X.index > 3000) | (X.index % 4 == 0), "normal")  # fraud is rising
+    model = make_pipeline(TableEncoder(), between, FisherDiscriminant(shrinkage="auto"))
+    tuner = ThresholdTuner(model, threshold=0.3).fit(X[:5000], y[:5000])
+    rows = X[5100:5200].dropna()
+    explanation = tuner.explain(rows)
+    features = pd.DataFrame(explanation["values"], columns=explanation["feature_names"])
+    assert features.filter(regex="^filed(_bin|$)").sum(axis=1).min() > 0.1
+    frame = tuner.reasons(rows, k=8).to_frame()
+    assert set(frame["column"]) <= set(X)
+    assert frame.query("column == 'filed'")["contribution"].lt(0.1).all()
+    amounts = frame.query("column == 'amount'")
+    totals = features.filter(regex="^amount").sum(axis=1)
+    assert_allclose(amounts["contribution"], totals[totals > 0])
+    assert_allclose(
+        amounts["value"].astype(float), rows["amount"].iloc[amounts["row"]], 1e-3
+    )
+
+
+@pytest.mark.parametrize("step", ["scaler", "columns"])
+def test_an_arrays_own_cells_are_shown_behind_a_scaler(data, step):
+    X, y = 100 * data[0], data[1]
+    scaler = StandardScaler()
+    if step == "columns":
+        scaler = make_column_transformer((scaler, [1, 0]))
+    tuner = ThresholdTuner(make_pipeline(scaler, FisherDiscriminant())).fit(X, y)
+    assert tuner.reasons([[784.0, 0, 0]])[0][0].value == 784
 
 
 def test_the_tuner_has_only_what_its_estimator_can_serve(data):

@@ -13,7 +13,7 @@ from scipy.special import expit, logit
 from scipy.stats import norm
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.metrics import precision_score
+from sklearn.metrics import f1_score, make_scorer, precision_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import StandardScaler
 
@@ -280,6 +280,28 @@ def test_bad_arguments(tuner, arguments, message):
     for model in tuner, tuner.estimator_:
         with pytest.raises(ValueError, match=message):
             model.recalibrate(**arguments)
+
+
+def test_a_number_is_ambiguous_between_even_text_labels():
+    model = network(n_estimators=1).fit(*draw(500, 0.4, seed=0))
+    with pytest.raises(ValueError, match="Pass a dict by class"):
+        model.recalibrate(prevalence=RATE)
+
+
+def test_a_scorer_must_take_the_weights_of_a_new_prevalence(tuner):
+    scorer = make_scorer(lambda y, flags: f1_score(y, flags, pos_label="case"))
+    with pytest.raises(ValueError, match="does not take sample_weight"):
+        tuner.retune(scoring=scorer, min_precision=None).recalibrate(prevalence=RATE)
+
+
+def test_a_table_of_counts_stands_for_its_rows(tuner):
+    X, y = draw(20_000, 0.1, seed=5)
+    X = np.column_stack([X[:, 0].round().clip(-1, 3), np.zeros((len(X), 2))])
+    table = pd.DataFrame(X).assign(y=y).value_counts().reset_index()
+    rows, counts = table[[0, 1, 2]].to_numpy(), table["count"]
+    expected = tuner.recalibrate(X, y).report().to_frame()
+    found = tuner.recalibrate(rows, table["y"], sample_weight=counts).report()
+    assert_allclose(found.to_frame()["low"], expected["low"], rtol=0.05)
 
 
 def test_training_rows_are_refused(tuner, sample):

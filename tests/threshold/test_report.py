@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy.special import expit, logit
 from scipy.stats import binomtest, norm
@@ -352,3 +353,17 @@ def test_intervals_of_scores_cover_the_truth(n_rows, separation, group_size, des
         assert np.mean((own.low <= true) & (true <= own.high)) >= 0.91, name
         if separation < 5:
             assert (own.high - own.low).median() < 1.8 * 3.92 * own.value.std(), name
+
+
+@pytest.mark.parametrize("backend", ["polars", "pyarrow"])
+def test_segments_keep_a_declared_order_and_are_text_when_absent(data, backend):
+    tuner, grades = (
+        ThresholdTuner(LogisticRegression()).fit(*data),
+        ["low", "mid", "high"],
+    )
+    by = pd.Series(pd.Categorical.from_codes(np.arange(1000) % 3, grades, ordered=True))
+    graded = pl.DataFrame(tuner.report(by=by).to_frame(backend))
+    assert (
+        graded["segment"].drop_nulls().unique(maintain_order=True).to_list() == grades
+    )
+    assert pl.DataFrame(tuner.report().to_frame(backend)).schema == graded.schema
