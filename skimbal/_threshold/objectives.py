@@ -148,7 +148,7 @@ class ScorerObjective:
                 except TypeError as error:
                     if "sample_weight" not in str(error):
                         raise
-                    raise ValueError(
+                    raise TypeError(
                         f"scoring={self.scorer!r} does not take sample_weight, but the "
                         "rows have weights: your own, or those of a new prevalence. "
                         "Give its function that argument."

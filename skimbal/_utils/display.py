@@ -72,8 +72,8 @@ class Displayable(ABC):
             columns = {name: _of_one_type(cells) for name, cells in columns.items()}
         frame = nw.from_dict(columns, backend=backend)
         # A column of only nulls is text, so that a log of frames keeps one schema.
-        untyped = [name for name, kind in frame.schema.items() if kind == nw.Unknown]
-        return frame.with_columns(nw.col(untyped).cast(nw.String)).to_native()
+        untyped = (name for name, kind in frame.schema.items() if kind == nw.Unknown)
+        return frame.with_columns(frame[n].cast(nw.String) for n in untyped).to_native()
 
     def __repr__(self) -> str:
         parts = self._parts()

@@ -290,7 +290,7 @@ def test_a_number_is_ambiguous_between_even_text_labels():
 
 def test_a_scorer_must_take_the_weights_of_a_new_prevalence(tuner):
     scorer = make_scorer(lambda y, flags: f1_score(y, flags, pos_label="case"))
-    with pytest.raises(ValueError, match="does not take sample_weight"):
+    with pytest.raises(TypeError, match="does not take sample_weight"):
         tuner.retune(scoring=scorer, min_precision=None).recalibrate(prevalence=RATE)
 
 
