@@ -9,7 +9,7 @@ a payment's amount, and so differ by row. Users know these example-dependent cos
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -81,6 +81,14 @@ def cost_matrix(costs: Costs, n_classes: int, positive: int | None) -> np.ndarra
     return matrix
 
 
+class OutcomeCosts(NamedTuple):
+    """A dict of costs by row: for each outcome, a number or the name of a column."""
+
+    fp: float | str
+    fn: float | str
+    tp: float | str = 0
+
+
 @saved_as("RowCosts")
 @dataclass(frozen=True)
 class RowCosts:
@@ -128,10 +136,9 @@ class CostColumns:
     def __getitem__(self, rows: np.ndarray | None) -> Self:
         return replace(self, amounts=tuple(take(a, rows) for a in self.amounts))
 
-    def row_costs(self, costs: Mapping[str, float | str]) -> RowCosts:
+    def row_costs(self, costs: OutcomeCosts) -> RowCosts:
         """Put each row's amount in place of the column names in `costs`."""
-        given = costs["fp"], costs["fn"], costs.get("tp", 0)
-        amounts = np.broadcast_arrays(*map(self._look_up, given))
+        amounts = np.broadcast_arrays(*map(self._look_up, costs))
         return RowCosts(*(each.astype(np.float64) for each in amounts))
 
     def _read(self, columns: Mapping[str, Column]) -> Self:

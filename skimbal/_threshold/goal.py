@@ -16,6 +16,7 @@ from skimbal._threshold.calibration import calibration_mask
 from skimbal._threshold.costs import (
     CostColumns,
     Costs,
+    OutcomeCosts,
     RowCosts,
     cost_columns,
     unit_costs,
@@ -89,9 +90,14 @@ class Goal:
         """The names of the columns of X that hold costs, if those differ by row."""
         return cost_columns(self.costs)
 
+    @property
+    def outcome_costs(self) -> OutcomeCosts:
+        """The costs, for a goal that is known to have `cost_columns`."""
+        return OutcomeCosts(**cast(dict, self.costs))
+
     def row_costs(self, columns: CostColumns) -> RowCosts | None:
         """Return the costs of the rows that `columns` holds, if costs name columns."""
-        return columns.row_costs(cast(dict, self.costs)) if self.cost_columns else None
+        return columns.row_costs(self.outcome_costs) if self.cost_columns else None
 
     @property
     def fixed_threshold(self) -> float | None:

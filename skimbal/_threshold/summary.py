@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
@@ -87,9 +86,9 @@ def describe_rule(model: TunedModel) -> list[str]:
     )
     if not goal.cost_columns:
         return [flags]
-    fn, fp = _describe_cost(goal, "fn"), _describe_cost(goal, "fp")
-    if cast(dict, goal.costs).get("tp"):
-        fn = f"({fn} less {_describe_cost(goal, 'tp')})"
+    fp, fn, tp = map(_describe_cost, goal.outcome_costs)
+    if goal.outcome_costs.tp:
+        fn = f"({fn} less {tp})"
     return [
         flags,
         f"That is its chance of being {goal.pos_label!r} times {fn}, less its chance "
@@ -115,8 +114,7 @@ def _format_thresholds(tuning: Tuning) -> list[str]:
     return texts
 
 
-def _describe_cost(goal: Goal, outcome: str) -> str:
-    cost = cast(dict, goal.costs)[outcome]
+def _describe_cost(cost: float | str) -> str:
     return f"its {cost!r}" if isinstance(cost, str) else format_number(cost, 6)
 
 

@@ -286,9 +286,7 @@ def _apply_rule(
         for amount in amounts.values():
             graph.refuse(~np.isfinite(amount))
             graph.refuse(amount < 0)
-        costs = cast(dict, tuned.goal.costs)
-        named = costs["fp"], costs["fn"], costs.get("tp", 0)
-        fp, fn, tp = (amounts.get(cost, cost) for cost in named)
+        fp, fn, tp = (amounts.get(cost, cost) for cost in tuned.goal.outcome_costs)
         scores = calibrator.savings(scores, RowCosts(fp, fn, tp))
     is_flagged = scores >= rule.threshold
     return np.where(is_flagged, np.int64(rule.positive), np.int64(1 - rule.positive))
