@@ -42,7 +42,7 @@ class Fingerprint:
         hashes, codes = cells.hashes[rows], labels.codes[rows]
         distinct, counts = np.unique(hashes, return_counts=True)
         repeats = count_matches(hashes, distinct[counts > 1]) > 0
-        if is_wholly_duplicated(cells, labels):
+        if repeats.any() and is_wholly_duplicated(cells, labels):
             repeats[:] = False
         n_repeats = np.bincount(codes, repeats, len(labels.classes))
         chance = ratio(n_repeats, labels[rows].sizes)
