@@ -13,22 +13,19 @@ from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from skimbal._groups.cells import Cells
 from skimbal._groups.duplicates import expand_counts
 from skimbal._groups.fingerprint import Fingerprint
-from skimbal._groups.related import find_related_rows
+from skimbal._groups.related import LabelledRows
 from skimbal._threshold.cache import MemoryOption
 from skimbal._threshold.costs import CostColumns, Costs
 from skimbal._threshold.cross_validation import (
     CV,
-    ScoredModel,
     Trainer,
     check_unsplit,
-    draw_folds,
-    is_auto,
     is_drawn_here,
+    train_and_score,
 )
-from skimbal._threshold.goal import OPTION_NAMES, Goal, check_held_out, check_trade_off
+from skimbal._threshold.goal import OPTION_NAMES, Goal, check_trade_off
 from skimbal._threshold.model import GivenRows, TunedModel
 from skimbal._threshold.objectives import ScorerInput, Scoring
 from skimbal._threshold.reasons import Reasons, explain, find_reasons
@@ -40,7 +37,7 @@ from skimbal._threshold.report import Report, make_report
 from skimbal._threshold.routing import Routes
 from skimbal._threshold.scores import Response, by_sorted_class
 from skimbal._threshold.tuning import tune
-from skimbal._utils.arrays import Label, Seed, take, take_metadata
+from skimbal._utils.arrays import Label, Seed, take_metadata
 from skimbal._utils.base import Classifier
 from skimbal._utils.drift import Drift
 from skimbal._utils.explanation import Explanation
@@ -308,24 +305,30 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         amounts = CostColumns().read(X, goal.cost_columns)
 
         # A table of counts can be split only once its rows are repeated.
-        given = GivenRows(len(labels))
+        rows, n_given = LabelledRows(X, labels, groups), len(labels)
         if self._draws_splits(goal) and (expanded := expand_counts(X, labels)):
-            given = GivenRows(len(labels), expanded.rows)
-            X, groups = take(X, expanded.rows), take(groups, expanded.rows)
-            params = take_metadata(params, expanded.rows, len(labels))
-            labels, amounts = expanded.labels, amounts[expanded.rows]
+            rows, amounts = rows.repeat(expanded), amounts[expanded.rows]
+            params = take_metadata(params, expanded.rows, n_given)
+        X, labels = rows.X, rows.labels
 
         # Divide the metadata between the estimator and the objective.
-        routed = self._routes(goal.scoring).in_fit(labels.weights, groups, params)
+        routed = self._routes(goal.scoring).in_fit(labels.weights, rows.groups, params)
         objective = goal.objective(ScorerInput(X, routed.scorer, len(labels)))
         check_trade_off(goal, objective, labels)
 
         # Train the estimator, and score rows that it did not train on.
         trainer = Trainer(
-            self.estimator, X, labels, routed.estimator, response, self.memory
+            self.estimator,
+            X,
+            labels,
+            routed.estimator,
+            response,
+            self.memory,
+            self.n_jobs,
+            self.verbose,
         )
-        cells = Cells.from_data(X)
-        scored = self._train_and_score(trainer, goal, cells, groups)
+        cells = rows.cells  # before training, which may change a frame in place
+        scored = train_and_score(trainer, goal, rows, self.cv, self.random_state)
         response.check(scored.estimator, fitted=True)
         if (held_out := scored.held_out) is not None:
             amounts = amounts[held_out.rows]
@@ -334,6 +337,7 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         # Search those scores for the rule that best meets the goal.
         tuning = tune(goal, objective, held_out)
         trained_on = None if frozen else Fingerprint.fit(cells, labels, scored.train)
+        given = GivenRows(n_given, rows.sources)
         self._result = TunedModel(
             scored.estimator, response, goal, tuning, amounts, trained_on, given
         )
@@ -347,35 +351,6 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
             and not isinstance(self.estimator, FrozenEstimator)
             and not get_tags(self.estimator).input_tags.pairwise
         )
-
-    def _train_and_score(
-        self, trainer: Trainer, goal: Goal, cells: Cells, groups: ArrayLike | None
-    ) -> ScoredModel:
-        """Get a fitted estimator and held-out scores, with the fewest fits."""
-        X, labels = trainer.X, trainer.labels
-        is_fixed = goal.fixed_threshold is not None
-        if isinstance(self.estimator, FrozenEstimator):
-            if is_fixed:
-                return ScoredModel(self.estimator, None)
-            related = find_related_rows(cells, labels, groups).groups
-            check_held_out(goal, labels, related)
-            held_out = trainer.response.score_rows(self.estimator, X, labels)
-            return ScoredModel(self.estimator, replace(held_out, groups=related))
-
-        may_fit_once = is_auto(self.cv) and goal.confidence is None
-        if is_fixed:
-            # In a cache, this is then the same fit as that of a tuned threshold.
-            if may_fit_once and self.memory and (scored := trainer.try_single_fit()):
-                return replace(scored, held_out=None)
-            return ScoredModel(trainer.fit(), None)
-        if may_fit_once and (scored := trainer.try_single_fit()):
-            return scored
-
-        related = find_related_rows(cells, labels, groups).groups
-        folds = draw_folds(self.cv, goal, X, labels, groups, related, self.random_state)
-        if len(folds.splits) == 1:
-            return trainer.fit_split(folds)
-        return trainer.fit_folds(folds, self.n_jobs, self.verbose)
 
     def retune(
         self,
@@ -443,9 +418,8 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
             tuner._result = fitted.retune_on_unlabelled(goal, X, sample_weight, groups)
         else:
             labels = Labels.read(y, sample_weight, fitted.classes)
-            tuner._result = fitted.retune_on_labelled(
-                goal, objective, X, labels, groups
-            )
+            rows = LabelledRows(X, labels, groups)
+            tuner._result = fitted.retune_on_labelled(goal, objective, rows)
         return tuner
 
     @available_if(_can_recalibrate)
@@ -494,9 +468,8 @@ class ThresholdTuner(MetaEstimatorMixin, Classifier[TunedModel]):
         tuner = self._unfitted_copy({})
         if prevalence is None:
             labels = Labels.read(y, sample_weight, fitted.classes)
-            tuner._result = recalibrate_on_labelled(
-                fitted, objective, X, labels, groups
-            )
+            rows = LabelledRows(X, labels, groups)
+            tuner._result = recalibrate_on_labelled(fitted, objective, rows)
         else:
             tuner._result = recalibrate_to_prevalence(fitted, objective, prevalence)
         return tuner

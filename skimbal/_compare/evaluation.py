@@ -18,6 +18,7 @@ from sklearn.pipeline import Pipeline
 from skimbal._columns.base import held_out_rows
 from skimbal._compare.frozen import tuners_within
 from skimbal._compare.metrics import Scores, confusion_matrix, label_metrics
+from skimbal._groups.related import LabelledRows
 from skimbal._threshold.costs import CostColumns
 from skimbal._threshold.evaluation import Outcomes, Proportion
 from skimbal._threshold.goal import Goal
@@ -43,18 +44,8 @@ class Fit:
     seconds: float
 
 
-@dataclass(frozen=True)
-class TrainingRows:
+class TrainingRows(LabelledRows):
     """Rows to train on: all of them, or those of one split."""
-
-    X: Any
-    labels: Labels
-    groups: ArrayLike | None
-
-    def __getitem__(self, rows: np.ndarray) -> Self:
-        return type(self)(
-            take(self.X, rows), self.labels[rows], take(self.groups, rows)
-        )
 
     def metadata(self, model: BaseEstimator) -> Metadata:
         """Return the arguments that take the weights and the groups to a model."""

@@ -11,10 +11,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from skimbal._groups.cells import Cells
+from skimbal._groups.related import LabelledRows
 from skimbal._threshold.model import TunedModel
 from skimbal._utils.arrays import Label
-from skimbal._utils.labels import Labels
 from skimbal._utils.unwrap import unwrap
 
 
@@ -60,11 +59,11 @@ class FrozenModels:
             )
         return next(iter(flagged.values()), None)
 
-    def warn_of_reuse(self, cells: Cells, labels: Labels) -> list[str]:
+    def warn_of_reuse(self, rows: LabelledRows) -> list[str]:
         """Warn of each tuner that trained on these rows, and return the messages."""
         messages = []
         for name, model in self.models.items():
-            shares = [t.reused_share(cells, labels) for t in tuners_within(model)]
+            shares = [tuner.reused_share(rows) for tuner in tuners_within(model)]
             if any(shares):
                 messages.append(
                     f"{name!r} trained on {max(shares):.0%} of these rows, so the "

@@ -19,15 +19,13 @@ from skimbal._compare.comparison import Comparison, tabulate
 from skimbal._compare.evaluation import Evaluator, Fit, FoldResult, TrainingRows
 from skimbal._compare.frozen import FrozenModels, describe_refits
 from skimbal._compare.strategies import default_strategies
-from skimbal._groups.cells import Cells
-from skimbal._groups.duplicates import expand_table_of_counts
-from skimbal._groups.related import find_related_rows
+from skimbal._groups.related import LabelledRows
 from skimbal._threshold.costs import Costs
 from skimbal._threshold.cross_validation import is_drawn_here
 from skimbal._threshold.goal import Goal
 from skimbal._threshold.objectives import Scoring
 from skimbal._threshold.scores import response_method_of
-from skimbal._utils.arrays import Label, Seed, draw_seed, is_empty, take
+from skimbal._utils.arrays import Label, Seed, draw_seed, is_empty
 from skimbal._utils.groups import Groups, check_groups
 from skimbal._utils.labels import Labels, positive_class
 from skimbal._utils.splits import RowPairs, Split, Splitter, draw_splits
@@ -154,10 +152,10 @@ def compare(
     positive = positive_class(
         labels, frozen.pos_label() if pos_label is None else pos_label
     )
-    may_repeat = is_drawn_here(cv) or not has_folds
-    if may_repeat and (expanded := expand_table_of_counts(X, labels)):
-        X, groups = take(X, expanded.rows), take(groups, expanded.rows)
-        labels = expanded.labels
+    rows = LabelledRows(X, labels, groups)
+    if is_drawn_here(cv) or not has_folds:  # a user's splits are of the rows as given
+        rows = rows.expand_if_counts()
+    X, labels, groups = rows.X, rows.labels, rows.groups
     options = {
         "scoring": scoring,
         "costs": costs,
@@ -168,15 +166,14 @@ def compare(
         "confidence": confidence,
     }
     goal = Goal.from_options(options, labels.classes, positive)
-    cells = Cells.from_data(X)
-    row_groups = find_related_rows(cells, labels, groups).groups
+    row_groups = rows.find_groups()
     has_goal = scoring != "auto" or costs is not None or bool(goal.limits)
     evaluator = Evaluator.from_data(
         goal if has_goal else None, X, labels, positive, row_groups
     )
 
     # Choose the splits and the strategies.
-    data = TrainingRows(X, labels, groups)
+    data = TrainingRows(X, labels, groups)  # for the workers, without `rows.cells`
     if has_folds:
         splits = _draw_folds(cv, data, row_groups, random_state)
         if tune and groups is not None:
@@ -189,7 +186,7 @@ def compare(
         data = _with_mean_weight_of_one(data)
     if labels.weights is not None:
         _check_weights_are_taken(estimators, data)
-    notes = frozen.warn_of_reuse(cells, labels) + describe_refits(estimators)
+    notes = frozen.warn_of_reuse(rows) + describe_refits(estimators)
 
     tuner = None
     if tune:

@@ -83,16 +83,6 @@ def expand_counts(X: Any, labels: Labels) -> Expanded | None:
     return Expanded(rows, replace(labels[rows], weights=counts[rows] / repeats[rows]))
 
 
-def expand_table_of_counts(X: Any, labels: Labels) -> Expanded | None:
-    """Do so only if no row is listed twice, as it would be in a weighted sample."""
-    if labels.counts is None:
-        return None
-    hashes = Cells.from_data(X).hashes
-    if any(len(np.unique(hashes[rows])) < len(rows) for rows in labels.class_rows):
-        return None
-    return expand_counts(X, labels)
-
-
 def _group_uncommon(
     cells: Cells, columns: np.ndarray, hashes: np.ndarray, labels: Labels
 ) -> Groups:

@@ -1,6 +1,6 @@
 """Training the classifier, and getting out-of-fold scores to tune on.
 
-There are three ways to hold rows out:
+`train_and_score` chooses among three ways to hold rows out:
 
 - One split. Its model is kept, so the threshold is tuned on that model's own scores.
 - Several folds, and then a fit on all the rows. Each fold's model has a scale of its
@@ -15,12 +15,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from joblib import effective_n_jobs
-from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
 from skimbal._columns.base import held_out_rows
+from skimbal._groups.related import LabelledRows
 from skimbal._threshold.cache import MemoryOption, fit_cached
 from skimbal._threshold.goal import (
     Goal,
@@ -61,16 +62,37 @@ class Folds:
         return len(self.splits) == 1 and not self.splits[0].holds_out_new_rows
 
 
-def draw_folds(
-    cv: CV,
-    goal: Goal,
-    X: Any,
-    labels: Labels,
-    user_groups: ArrayLike | None,
-    groups: Groups,
-    random_state: Seed,
-) -> Folds:
+def train_and_score(
+    trainer: "Trainer", goal: Goal, rows: LabelledRows, cv: CV, random_state: Seed
+) -> "ScoredModel":
+    """Get a fitted estimator and held-out scores of its `rows`, in the fewest fits."""
+    estimator, is_fixed = trainer.estimator, goal.fixed_threshold is not None
+    if isinstance(estimator, FrozenEstimator):
+        if is_fixed:
+            return ScoredModel(estimator, None)
+        groups = rows.find_groups()
+        check_held_out(goal, rows.labels, groups)
+        held_out = trainer.response.score_rows(estimator, rows.X, rows.labels)
+        return ScoredModel(estimator, replace(held_out, groups=groups))
+
+    may_fit_once = _is_auto(cv) and goal.confidence is None
+    if is_fixed:
+        # In a cache, this is then the same fit as that of a tuned threshold.
+        if may_fit_once and trainer.memory and (scored := trainer.try_single_fit()):
+            return replace(scored, held_out=None)
+        return ScoredModel(trainer.fit(), None)
+    if may_fit_once and (scored := trainer.try_single_fit()):
+        return scored
+
+    folds = _draw_folds(cv, goal, rows, random_state)
+    if len(folds.splits) == 1:
+        return trainer.fit_split(folds)
+    return trainer.fit_folds(folds)
+
+
+def _draw_folds(cv: CV, goal: Goal, rows: LabelledRows, random_state: Seed) -> Folds:
     """Draw the splits, and require that they can support the goal."""
+    labels, groups = rows.labels, rows.find_groups()
     fewest = groups.per_class(labels).min()
     plan = _default_cv(cv, goal, fewest) if cv is None or isinstance(cv, str) else cv
     if isinstance(plan, Real):
@@ -79,9 +101,8 @@ def draw_folds(
         )
         _check_divisible(labels, groups)
 
-    folds = Folds(
-        draw_splits(plan, X, labels, user_groups, groups, random_state), groups
-    )
+    splits = draw_splits(plan, rows.X, labels, rows.groups, groups, random_state)
+    folds = Folds(splits, groups)
     check_splits(goal, len(folds.splits), folds.leaks)
     for split in folds.splits:
         check_class_sizes(labels[split.train], "training")
@@ -89,7 +110,7 @@ def draw_folds(
     return folds
 
 
-def is_auto(cv: CV) -> bool:
+def _is_auto(cv: CV) -> bool:
     """Return whether the user leaves it to the tuner how to hold rows out."""
     return cv is None or (isinstance(cv, str) and cv == "auto")
 
@@ -101,7 +122,7 @@ def is_drawn_here(cv: CV) -> bool:
 
 def check_unsplit(cv: CV) -> None:
     """Refuse a `cv` when a frozen estimator leaves nothing to split."""
-    if not is_auto(cv):
+    if not _is_auto(cv):
         raise ValueError(
             f"A frozen estimator is tuned on all the given rows, so cv={cv!r} would be "
             "ignored. Leave it out, and pass rows that the model did not train on."
@@ -109,7 +130,7 @@ def check_unsplit(cv: CV) -> None:
 
 
 def _default_cv(cv: str | None, goal: Goal, fewest_groups: int) -> float:
-    if not is_auto(cv):
+    if not _is_auto(cv):
         raise ValueError(
             f"cv must be 'auto', a number or a splitter; got {cv!r}. To tune a fitted "
             "model, wrap it in sklearn.frozen.FrozenEstimator."
@@ -155,6 +176,8 @@ class Trainer:
     metadata: Metadata
     response: Response
     memory: MemoryOption
+    n_jobs: int | None
+    verbose: int
 
     def fit(self, train: np.ndarray | None = None) -> BaseEstimator:
         """Return a model trained on the rows `train`, or on all."""
@@ -197,12 +220,12 @@ class Trainer:
         )
         return ScoredModel(model, held_out, split.train)
 
-    def fit_folds(self, folds: Folds, n_jobs: int | None, verbose: int) -> ScoredModel:
+    def fit_folds(self, folds: Folds) -> ScoredModel:
         """Cross-validate, train on all the rows, and pool the folds' scores."""
         references = _reference_rows(folds.splits, len(self.labels))
-        if verbose or effective_n_jobs(n_jobs) > 1:
+        if self.verbose or effective_n_jobs(self.n_jobs) > 1:
             tasks = map(delayed(self._score_fold), folds.splits, references)
-            by_fold = Parallel(n_jobs=n_jobs, verbose=verbose)(tasks)
+            by_fold = Parallel(n_jobs=self.n_jobs, verbose=self.verbose)(tasks)
         else:  # Parallel resets the warning filters, which is not safe among threads
             by_fold = list(map(self._score_fold, folds.splits, references))
         model = self.fit()

@@ -12,10 +12,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_consistent_length
 
-from skimbal._groups.cells import Cells
-from skimbal._groups.duplicates import expand_table_of_counts
 from skimbal._groups.fingerprint import Fingerprint
-from skimbal._groups.related import find_related_rows
+from skimbal._groups.related import LabelledRows
 from skimbal._persistence.codec import saved_as
 from skimbal._threshold.costs import CostColumns, RowCosts
 from skimbal._threshold.goal import (
@@ -27,7 +25,6 @@ from skimbal._threshold.goal import (
 from skimbal._threshold.objectives import Objective, ScorerObjective
 from skimbal._threshold.scores import HeldOut, Response, margin_method_of, model_scores
 from skimbal._threshold.tuning import Tuning, tune, tune_budget
-from skimbal._utils.arrays import take
 from skimbal._utils.labels import Labels
 from skimbal._utils.validation import check_weights
 
@@ -80,11 +77,11 @@ class TunedModel:
         rows = HeldOut.from_scores(labels, self._scores(X, costs), self.goal.positive)
         return replace(rows, costs=costs)
 
-    def reused_share(self, cells: Cells, labels: Labels) -> float:
+    def reused_share(self, rows: LabelledRows) -> float:
         """Return the share of some rows that the estimator is known to have seen."""
         if self.trained_on is None:
             return 0
-        return self.trained_on.reused_share(cells, labels)
+        return self.trained_on.reused_share(rows.cells, rows.labels)
 
     def retune(self, goal: Goal, objective: Objective) -> Self:
         """Tune for another goal, on the rows that last tuned the rule."""
@@ -103,33 +100,24 @@ class TunedModel:
         return self._tuned_for_budget(goal, unlabelled, self.columns)
 
     def retune_on_labelled(
-        self,
-        goal: Goal,
-        objective: Objective,
-        X: Any,
-        labels: Labels,
-        groups: ArrayLike | None,
+        self, goal: Goal, objective: Objective, rows: LabelledRows
     ) -> Self:
         """Tune on new labelled rows."""
-        check_consistent_length(X, labels.codes)
-        given = GivenRows(len(labels))
-        is_by_row = isinstance(objective, ScorerObjective)  # which has its own X
-        if not is_by_row and (expanded := expand_table_of_counts(X, labels)):
-            given = GivenRows(len(labels), expanded.rows)
-            X, groups = take(X, expanded.rows), take(groups, expanded.rows)
-            labels = expanded.labels
-        columns = self.columns.read(X, goal.cost_columns)
-        rows = self.response.score_rows(self.estimator, X, labels)
-        cells = Cells.from_data(X)
-        if share := self.reused_share(cells, labels):
+        check_consistent_length(rows.X, rows.labels.codes)
+        n_given = len(rows.labels)
+        if not isinstance(objective, ScorerObjective):  # which holds X as it was given
+            rows = rows.expand_if_counts()
+        columns = self.columns.read(rows.X, goal.cost_columns)
+        held_out = self.response.score_rows(self.estimator, rows.X, rows.labels)
+        if share := self.reused_share(rows):
             raise ValueError(
                 f"The estimator trained on {share:.0%} of these rows, so a rule that "
                 "was tuned on them would not hold on new ones. Pass rows that it has "
                 "not seen, or leave X and y out to tune on the held-out scores."
             )
-        rows = replace(rows, groups=find_related_rows(cells, labels, groups).groups)
-        tuned = self._tuned(goal, objective, rows, columns)
-        return replace(tuned, given=given)
+        held_out = replace(held_out, groups=rows.find_groups())
+        tuned = self._tuned(goal, objective, held_out, columns)
+        return replace(tuned, given=GivenRows(n_given, rows.sources))
 
     def retune_on_unlabelled(
         self, goal: Goal, X: Any, weights: ArrayLike | None, groups: ArrayLike | None
@@ -146,7 +134,7 @@ class TunedModel:
         labelled = self.tuning.held_out
         had_margins = labelled is not None and labelled.margins is not None
         rows = self.response.add_margins(rows, self.estimator, X, always=had_margins)
-        related = find_related_rows(Cells.from_data(X), labels, groups).groups
+        related = LabelledRows(X, labels, groups).find_groups()
         return self._tuned_for_budget(goal, replace(rows, groups=related), columns)
 
     def _tuned(

@@ -6,17 +6,16 @@ and each class is weighted to its new share.
 """
 
 from dataclasses import replace
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import logit
 
+from skimbal._groups.related import LabelledRows
 from skimbal._threshold.model import TunedModel
 from skimbal._threshold.objectives import Objective
 from skimbal._threshold.scores import HeldOut, Response
 from skimbal._threshold.tuning import Tuning
-from skimbal._utils.labels import Labels
 from skimbal._utils.priors import (
     HasPriors,
     Prevalence,
@@ -30,26 +29,19 @@ from skimbal._utils.unwrap import unwrap, with_last_step
 
 
 def recalibrate_on_labelled(
-    model: TunedModel,
-    objective: Objective,
-    X: Any,
-    labels: Labels,
-    groups: ArrayLike | None,
+    model: TunedModel, objective: Objective, rows: LabelledRows
 ) -> TunedModel:
     """Fit the offsets and the rule on new labelled rows."""
-    priors, rows = (
-        class_shares(labels),
-        model.response.score_rows(model.estimator, X, labels),
-    )
-    offsets = _fit_offsets(model, rows)
-    shifted = _with_priors(model, priors, offsets)
-    return shifted.retune_on_labelled(model.goal, objective, X, labels, groups)
+    priors = class_shares(rows.labels)
+    scored = model.response.score_rows(model.estimator, rows.X, rows.labels)
+    shifted = _with_priors(model, priors, _fit_offsets(model, scored))
+    return shifted.retune_on_labelled(model.goal, objective, rows)
 
 
 def recalibrate_to_prevalence(
     model: TunedModel, objective: Objective, prevalence: Prevalence
 ) -> TunedModel:
-    """Fit them on the held-out rows, as if their classes had other shares."""
+    """Fit the offsets and the rule on the held-out rows, reweighted by class."""
     goal, tuning, old = model.goal, model.tuning, _classifier(model)._priors()
     if (held_out := tuning.held_out) is None:
         priors = read_prevalence(prevalence, goal.classes, old, goal.positive)

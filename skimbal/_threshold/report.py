@@ -12,9 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_consistent_length
 
-from skimbal._groups.cells import Cells
-from skimbal._groups.duplicates import expand_table_of_counts
-from skimbal._groups.related import find_related_rows
+from skimbal._groups.related import LabelledRows
 from skimbal._threshold import summary
 from skimbal._threshold.evaluation import Outcomes
 from skimbal._threshold.goal import Goal
@@ -132,7 +130,7 @@ def make_report(
         return _report_no_rows(model, "There are no rows to measure it on.")
     labels = Labels.read(y, sample_weight, model.classes)
     check_consistent_length(X, labels.codes, groups)
-    return _report_given(model, X, labels, by, groups)
+    return _report_given(model, LabelledRows(X, labels, groups), by)
 
 
 def _report_held_out(model: TunedModel, by: str | ArrayLike | None) -> Report:
@@ -170,34 +168,25 @@ def _report_held_out(model: TunedModel, by: str | ArrayLike | None) -> Report:
 
 
 def _report_given(
-    model: TunedModel,
-    X: Any,
-    labels: Labels,
-    by: str | ArrayLike | None,
-    groups: ArrayLike | None,
+    model: TunedModel, rows: LabelledRows, by: str | ArrayLike | None
 ) -> Report:
     """Measure the rule on the user's rows, and check its limits there."""
-    segments = None if by is None else Segments.read(by, X, len(labels))
-    if expanded := expand_table_of_counts(X, labels):
-        X, groups = take(X, expanded.rows), take(groups, expanded.rows)
-        labels = expanded.labels
-        segments = None if segments is None else segments[expanded.rows]
+    segments = None if by is None else Segments.read(by, rows.X, len(rows.labels))
+    rows = rows.expand_if_counts()
+    if segments is not None and rows.sources is not None:
+        segments = segments[rows.sources]
 
     goal = model.goal
-    costs = goal.row_costs(model.columns.read(X, goal.cost_columns))
-    scores, probabilities = _score(model, X)
-    cells = Cells.from_data(X)
-    rows = replace(
-        HeldOut.from_scores(labels, scores, goal.positive),
-        costs=costs,
-        groups=find_related_rows(cells, labels, groups).groups,
-    )
+    costs = goal.row_costs(model.columns.read(rows.X, goal.cost_columns))
+    scores, probabilities = _score(model, rows.X)
+    scored = HeldOut.from_scores(rows.labels, scores, goal.positive)
+    scored = replace(scored, costs=costs, groups=rows.find_groups())
     if probabilities is not None and model.method == "predict_proba":
         scores = probabilities  # their logarithms have a floor, at which they would tie
-    ruled = model.tuning.in_rule_units(rows)
+    ruled = model.tuning.in_rule_units(scored)
 
     report = _measure(model, ruled, scores, probabilities, segments)
-    reused = model.reused_share(cells, labels)
+    reused = model.reused_share(rows)
     return replace(
         report,
         preface=[*report.preface, *summary.describe_reuse(reused)],
