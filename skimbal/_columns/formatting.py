@@ -1,8 +1,9 @@
-"""Writing a cell for a person to read, in a reason or on a plot."""
+"""Writing a cell for a person to read: in a reason, on a plot or as a segment."""
 
 import numpy as np
 
-from skimbal._columns.cells import EXACT_INTEGERS, is_missing
+from skimbal._columns.cells import EXACT_INTEGERS, as_text, is_missing
+from skimbal._utils.display import format_number
 
 
 def format_cell(cell: object, width: int = 32) -> str:
@@ -13,6 +14,13 @@ def format_cell(cell: object, width: int = 32) -> str:
         return text
     # The end is kept too, since long ids and names often differ only there.
     return f"{text[: width - 11]}…{text[-10:]}"
+
+
+def format_segment(cell: object, digits: int = 7) -> str:
+    """Write a segment's value, which is never cut short, but round any fraction."""
+    if isinstance(cell, float) and not cell.is_integer():
+        return format_number(cell, digits)
+    return as_text(cell)
 
 
 def _to_text(cell: object) -> str:

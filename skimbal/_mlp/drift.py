@@ -43,7 +43,7 @@ MAX_VALUES = 2**22  # a larger batch is sampled
 # Impact is measured on so many rows of so many columns, and estimated for any more.
 N_REPLACED_ROWS, MAX_REPLACED_COLUMNS = 128, 32
 
-# The sets of bins whose shares are tested: each alone, and the values up to each.
+# An event is a set of bins whose share is tested: one bin, or the values up to one.
 _EVENTS = np.vstack([np.eye(N_BINS), np.tri(MISSING, N_BINS)]).T
 _IS_NOVEL = _EVENTS[UNSEEN:].any(axis=0)
 _IS_VALUE = _EVENTS[:MISSING].any(axis=0)
@@ -174,7 +174,7 @@ class _Comparison:
         return {i: moved[i] * sizes[i] for i in drifted.tolist()}
 
     def describe(self, i: int) -> str:
-        """Put a histogram's clearest change in words. A state says more than a bin."""
+        """Put a histogram's clearest change in words, preferring the `_STATES`."""
         histograms = self.reference.histograms
         event = int(np.argmax(self.effect_sizes[i] * (1 + ~_IS_VALUE + _IS_NOVEL)))
         kind = self.batch.table.schema.kind(histograms.columns[i])
@@ -187,7 +187,7 @@ class _Comparison:
         return f"{now} {what}, against {then} in training"
 
     def _watched(self, mask: Matrix) -> np.ndarray:
-        """Take the cells of a mask in the shape of X. It marks no extra column's."""
+        """Narrow a mask of X to (rows, histograms). An extra column's is all false."""
         own = self.sources[self.sources == self.reference.histograms.columns]
         cells = dense_columns(mask[self.rows], own) > 0
         return np.pad(cells, ((0, 0), (0, len(self.sources) - len(own))))

@@ -127,16 +127,15 @@ class Histograms:
         bins, edges = np.empty(cells.shape, np.uint8), _single(self.edges.T[:, None])
         for rows in row_slices(len(cells), edges.size + 1):
             own = _single(cells[rows])
-            bins[rows] = (own > edges).sum(0, np.uint8) + (own >= edges).sum(
-                0, np.uint8
-            )
+            n_below = (own > edges).sum(0, np.uint8)
+            bins[rows] = n_below + (own >= edges).sum(0, np.uint8)
         bins[:, self.is_time] = 2 * N_EDGES
         bins[self.is_out_of_range(cells)] = OUT_OF_RANGE
         bins[np.isnan(cells)] = MISSING
         bins[is_unseen] = UNSEEN
         return bins
 
-    def including(self, values: Matrix) -> Self:
+    def with_ranges_of(self, values: Matrix) -> Self:
         """Widen the ranges to those of a table's values."""
         if isinstance(values, np.ndarray):
             low, high = (f.reduce(values)[self.columns] for f in (np.fmin, np.fmax))
@@ -214,7 +213,7 @@ class Reference:
         weight = len(real) / n_rows
         size = max(int(weight * _sample_size(data.table, old.columns)), MIN_CHUNK_ROWS)
         rows = sample_rows(real, size, np.random.default_rng(n_rows))
-        cells, new = old.cells(data.table, rows), old.including(data.table.values)
+        cells, new = old.cells(data.table, rows), old.with_ranges_of(data.table.values)
         shares = bin_shares(new.bins(cells, old.is_unseen(cells, earlier)))
         in_groups = old.correlations[:, 0] * min((self.group_size - 1) / len(real), 1)
         variance = 1 / len(rows) + in_groups
@@ -309,12 +308,14 @@ def _fit_bins(
         kinds,
         is_time,
         np.array(words, object),
-        unset,
-        unset,
-        edges,
-        *[unset] * 3,
+        low=unset,
+        high=unset,
+        edges=edges,
+        shares=unset,
+        variance=unset,
+        correlations=unset,
     )
-    return histograms.including(table.values), cells
+    return histograms.with_ranges_of(table.values), cells
 
 
 def _follows(cells: np.ndarray, clock: np.ndarray) -> np.ndarray:
@@ -332,7 +333,7 @@ def _present(cells: np.ndarray) -> np.ndarray:
 
 
 def _common_words(texts: np.ndarray) -> tuple[str, list[float]]:
-    """Return the common words, and how many each text has of those of the others."""
+    """Return the common words, and each text's leave-one-out count of them."""
     documents = list(map(_words, texts))
     counts = Counter(word for words in documents for word in words)
     least = max(MIN_WORD_ROWS, MIN_WORD_SHARE * len(texts))
@@ -387,9 +388,9 @@ def _pairs(
 
 
 def _intraclass_correlation(bins: np.ndarray, clusters: np.ndarray) -> np.ndarray:
-    """Return each column's highest, of being in some bin or of being above the median.
+    """Return each column's correlation over the pairs of rows that share a cluster.
 
-    It is the correlation over all the pairs of rows that share a cluster.
+    It is the highest among the indicators of each bin, and of being above the median.
     """
     _, ids, sizes = np.unique(
         clusters, return_inverse=True, return_counts=True, equal_nan=False

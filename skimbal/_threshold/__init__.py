@@ -9,7 +9,11 @@ Start at `ThresholdTuner.fit`, which takes these steps:
    costs are example-dependent, or by offsets if the task is `multiclass`.
 4. `model` holds the result, which predicts and can be tuned again.
 
-`report` scores rows and takes their `metrics`, overall and by `segments`. Those and
-their intervals come from `evaluation` and `ranking`, and `summary` puts them in words.
-`tune_threshold` is steps 1 and 3 alone.
+`tune_threshold` is steps 1 and 3 alone. The rest serve a fitted tuner:
+
+- `report` scores rows, takes their `metrics`, overall and by `segments`, and has
+  `summary` put them in words. The intervals come from `evaluation` and `ranking`, and
+  allow for groups by their `design_effect`, as the limits do.
+- `reasons` turns the classifier's explanations towards the flagged class.
+- `recalibration` moves the classifier's probabilities and the rule to a new base rate.
 """

@@ -197,8 +197,8 @@ class Outcomes:
         if not (whole := self._by_row(among)).any():
             return Proportion()
         hit_cells, miss_cells = RATE_CELLS[rate]
-        hits = self._weigh(event, whole, self._peers(hit_cells, code))
-        misses = self._weigh(among & ~event, whole, self._peers(miss_cells, code))
+        hits = self._weigh(event, whole, self._stratum(hit_cells, code))
+        misses = self._weigh(among & ~event, whole, self._stratum(miss_cells, code))
         factor = self._design_effect(event, among)
         return Proportion(hits.inflated(factor), misses.inflated(factor))
 
@@ -209,9 +209,9 @@ class Outcomes:
         return self.mean(costs.clip(0)) - self.mean((-costs).clip(0))
 
     def mean(self, by_class: np.ndarray) -> Estimate:
-        """Estimate the mean of an amount that is not negative, and rests on the label.
+        """Estimate the mean of a non-negative loss, such as a cost or squared error.
 
-        `by_class` holds what each row's amount would be, if it were of each class.
+        `by_class` holds what each row's loss would be, if it were of each class.
         """
         labels = self.labels
         if not labels.totals.any():
@@ -242,24 +242,24 @@ class Outcomes:
         return replace(self, labels=labels, predicted=flagged, costs=None)
 
     def _weigh(
-        self, marked: np.ndarray, whole: np.ndarray, peers: np.ndarray
+        self, marked: np.ndarray, whole: np.ndarray, stratum: np.ndarray
     ) -> WeightedCount:
-        """Count the marked rows. One that was not seen would weigh as `peers` do."""
+        """Count the marked rows. One more would have their `stratum`'s usual weight."""
         weights = self._by_row(marked)
-        typical = size_weighted_mean(self._weights_over_folds[peers])
+        typical = size_weighted_mean(self._weights_over_folds[stratum])
         return WeightedCount(
             weights.sum(), weights @ whole, max(weights.max(), typical)
         )
 
-    def _peers(self, cells: list[tuple[bool, bool]], code: int) -> np.ndarray:
-        """Mark the rows that were sampled at the same rate as those in some cells."""
+    def _stratum(self, cells: list[tuple[bool, bool]], code: int) -> np.ndarray:
+        """Mark the rows that were sampled at the same rate as some confusion cells."""
         actual, flagged = zip(*cells, strict=True)
-        peers = has_weight = self.labels.row_weights > 0
+        stratum = has_weight = self.labels.row_weights > 0
         if self._is_sampled_by_class:
-            peers = has_weight & np.isin(self.labels.codes == code, actual)
+            stratum = has_weight & np.isin(self.labels.codes == code, actual)
         elif self._is_sampled_by_prediction:  # as where every alert is reviewed
-            peers = has_weight & np.isin(self.predicted == code, flagged)
-        return peers if peers.any() else has_weight
+            stratum = has_weight & np.isin(self.predicted == code, flagged)
+        return stratum if stratum.any() else has_weight
 
     def _design_effect(self, event: np.ndarray, among: np.ndarray) -> float:
         """Return by how much the groups raise the variance of a proportion."""

@@ -84,7 +84,7 @@ class Limit:
         ].max()
 
     def _test(self, curve: Curve, unit: float, risk: float) -> np.ndarray:
-        """Do the same, where so much of a count is worth one independent row."""
+        """Mark the certified thresholds, counting a weight of `unit` as one row."""
         curve = Curve(curve.threshold, curve.tp / unit, curve.fp / unit)
         if self.name == "min_precision":
             return _certify_precision(curve.tp, curve.fp, self.value, risk)
@@ -94,7 +94,7 @@ class Limit:
         return _certify_errors(errors, self.value, risk)
 
     def _design_effect(self, held_out: HeldOut, ids: np.ndarray) -> float:
-        """Measure it where the limit is just met, which is the hypothesis to reject.
+        """Return the design effect where the limit is just met, the null hypothesis.
 
         A stricter threshold may leave too few errors to show that they come in groups.
         """

@@ -125,10 +125,6 @@ class Metrics:
         return cls((ClassMetrics(label, counts, rates),))
 
     @property
-    def n_rows(self) -> int:
-        return self.classes[0].counts["n_rows"]
-
-    @property
     def is_multiclass(self) -> bool:
         return len(self.classes) > 1
 

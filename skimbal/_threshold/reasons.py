@@ -105,15 +105,8 @@ def find_reasons(model: TunedModel, X: Any, k: int) -> Reasons:
 
     shown = np.empty(top.nnz, object)
     for j in np.unique(top.col).tolist():
-        rows = top.row[top.col == j]
-        cells = found.cells.take(rows, j)
-        # A column that keeps its name, but for a step's prefix, was scaled or encoded.
-        name = found.cells.names[j].rpartition("__")[2]
-        if given and name in given.names and str not in map(type, cells):
-            cells = given.take(rows, given.names.index(name))
-        elif found.network is not None:
-            cells = list(found.network._key_words(j, cells, codes[rows]))
-        shown[top.col == j] = cells
+        is_own = top.col == j
+        shown[is_own] = found.cells_to_show(top.row[is_own], j, given)
 
     reasons, sizes = Reasons([] for _ in codes), top.data.tolist()
     for i, j, cell, size in zip(top.row, top.col, shown, sizes, strict=True):
@@ -151,6 +144,7 @@ class _Contributions:
 
     values: Matrix
     cells: _Cells
+    codes: np.ndarray  # the class that each row is explained for
     network: GivesReasons | None = None  # the classifier, if it read these cells itself
 
     @classmethod
@@ -170,8 +164,21 @@ class _Contributions:
                     X = encoder.transform(X)
                     cells = _Cells.from_data(X, step)
                     cells = replace(cells, names=encoder.names or cells.names)
-                    return cls(step._sum_by_column(X, values), cells)
-        return cls(values, _Cells(explanation["data"], names), network)
+                    return cls(step._sum_by_column(X, values), cells, codes)
+        return cls(values, _Cells(explanation["data"], names), codes, network)
+
+    def cells_to_show(
+        self, rows: np.ndarray, column: int, given: _Cells | None
+    ) -> list[object]:
+        """Return some cells as the user gave them, and of free text its key words."""
+        cells = self.cells.take(rows, column)
+        # A column that keeps its name, but for a step's prefix, was scaled or encoded.
+        name = self.cells.names[column].rpartition("__")[2]
+        if given and name in given.names and str not in map(type, cells):
+            return given.take(rows, given.names.index(name))
+        if self.network is not None:
+            return list(self.network._key_words(column, cells, self.codes[rows]))
+        return cells
 
 
 def _classes_to_explain(model: TunedModel, X: Any) -> np.ndarray:

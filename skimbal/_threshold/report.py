@@ -136,7 +136,8 @@ def make_report(
 def _report_held_out(model: TunedModel, by: str | ArrayLike | None) -> Report:
     """Measure the rule on the rows that last tuned it."""
     goal, tuning = model.goal, model.tuning
-    if (held_out := tuning.held_out) is None or (ruled := tuning.evaluated) is None:
+    held_out, evaluated = tuning.held_out, tuning.evaluated
+    if held_out is None or evaluated is None:
         if by is not None:
             raise ValueError(
                 "This rule was not tuned on labelled rows, so by has none to divide. "
@@ -158,12 +159,12 @@ def _report_held_out(model: TunedModel, by: str | ArrayLike | None) -> Report:
         scores, probabilities = scores[kept], take(probabilities, kept)
         segments = None if segments is None else segments[kept]
 
-    report = _measure(model, ruled, scores, probabilities, segments)
+    report = _measure(model, evaluated, scores, probabilities, segments)
     return replace(
         report,
-        preface=[*report.preface, *summary.describe_guarantee(goal, ruled)],
+        preface=[*report.preface, *summary.describe_guarantee(goal, evaluated)],
         source="held-out",
-        notes=[*report.notes, *summary.describe_held_out(ruled)],
+        notes=[*report.notes, *summary.describe_held_out(evaluated)],
     )
 
 
@@ -183,9 +184,9 @@ def _report_given(
     scored = replace(scored, costs=costs, groups=rows.find_groups())
     if probabilities is not None and model.method == "predict_proba":
         scores = probabilities  # their logarithms have a floor, at which they would tie
-    ruled = model.tuning.in_rule_units(scored)
+    evaluated = model.tuning.in_rule_units(scored)
 
-    report = _measure(model, ruled, scores, probabilities, segments)
+    report = _measure(model, evaluated, scores, probabilities, segments)
     reused = model.reused_share(rows)
     return replace(
         report,
@@ -216,29 +217,30 @@ def _report_no_rows(model: TunedModel, reason: str) -> Report:
 
 def _measure(
     model: TunedModel,
-    ruled: HeldOut,
+    rows: HeldOut,
     scores: np.ndarray,
     probabilities: np.ndarray | None,
     segments: Segments | None,
 ) -> Report:
     """Measure rows in the rule's units, given the estimator's own outputs for them."""
-    goal, outcomes, shape = model.goal, _outcomes(model, ruled), (len(scores), -1)
+    goal, outcomes, shape = model.goal, _outcomes(model, rows), (len(scores), -1)
     probabilities = None if probabilities is None else probabilities.reshape(shape)
-    rows = ScoredRows(outcomes, scores.reshape(shape), probabilities)
+    scored = ScoredRows(outcomes, scores.reshape(shape), probabilities)
     return Report(
-        Metrics.from_rows(rows, goal),
+        Metrics.from_rows(scored, goal),
         preface=summary.describe_rule(model),
-        baseline_cost=_cost_of_flagging_none(goal, ruled),
-        segments=() if segments is None else by_segment(rows, goal, segments),
+        baseline_cost=_cost_of_flagging_none(goal, rows),
+        segments=() if segments is None else by_segment(scored, goal, segments),
         segment_title="" if segments is None else segments.title,
-        unit=ruled.groups.noun,
+        unit=rows.groups.noun,
         notes=summary.describe_sample(outcomes),
     )
 
 
-def _outcomes(model: TunedModel, ruled: HeldOut) -> Outcomes:
-    predicted = model.tuning.rule.predict(ruled.scores)
-    return Outcomes.from_predictions(model.goal, ruled, predicted)
+def _outcomes(model: TunedModel, rows: HeldOut) -> Outcomes:
+    """Apply the rule to rows that are in its units."""
+    predicted = model.tuning.rule.predict(rows.scores)
+    return Outcomes.from_predictions(model.goal, rows, predicted)
 
 
 def _cost_of_flagging_none(goal: Goal, rows: HeldOut) -> float | None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from decimal import Decimal
 from numbers import Real
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike
 from skimbal._columns.categorical import Categorical, seldom_repeats
 from skimbal._columns.cells import as_text, to_number, to_scalar
 from skimbal._columns.containers import Column, named_column
-from skimbal._utils.display import format_number
+from skimbal._columns.formatting import format_segment
 
 MAX_SEGMENTS = 30
 N_BANDS = 5
@@ -105,7 +105,7 @@ class Segments:
             own = np.flatnonzero(bands == band)
             ends += [own[values[own].argmin()], own[values[own].argmax()]]
         for digits in range(3, 18):  # as few as tell the ends apart
-            texts = [format_value(unique.values[end], digits) for end in ends]
+            texts = [format_segment(unique.values[end], digits) for end in ends]
             if len(set(texts)) == len(set(ends)):
                 break
         pairs = zip(texts[::2], texts[1::2], strict=True)
@@ -152,9 +152,3 @@ def _as_column(by: ArrayLike, n_rows: int) -> Column:
     if isinstance(by, np.ndarray) and by.dtype.kind in "mM":
         by = by.astype(f"{by.dtype.kind}8[us]")  # finer ones are listed as integers
     return Column(name, np.asarray(by, object).tolist())
-
-
-def format_value(cell: object, digits: int = 7) -> str:
-    """Write a segment's value, rounding any fraction."""
-    is_fraction = isinstance(cell, float) and not cell.is_integer()
-    return format_number(cast(float, cell), digits) if is_fraction else as_text(cell)

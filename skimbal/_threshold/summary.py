@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from skimbal._columns.formatting import format_segment
 from skimbal._threshold.evaluation import Estimate, Outcomes, Proportion, Verdict
 from skimbal._threshold.goal import Goal
 from skimbal._threshold.limits import Limit, Limits
 from skimbal._threshold.metrics import ClassMetrics, Metrics
 from skimbal._threshold.model import TunedModel
 from skimbal._threshold.scores import HeldOut
-from skimbal._threshold.segments import format_value
 from skimbal._threshold.tuning import Tuning
 from skimbal._utils.display import (
     TextTable,
@@ -143,10 +143,12 @@ def describe_guarantee(goal: Goal, held_out: HeldOut) -> list[str]:
 
 def describe_reuse(share: float) -> list[str]:
     """Warn if the model trained on a share of the rows."""
-    flatter = "so the results below flatter it"
-    return (
-        [f"The model trained on {share:.0%} of these rows, {flatter}."] if share else []
-    )
+    if not share:
+        return []
+    return [
+        f"The model trained on {share:.0%} of these rows, so the results below "
+        "flatter it."
+    ]
 
 
 def describe_sample(outcomes: Outcomes) -> list[str]:
@@ -381,7 +383,7 @@ def _describe_missed_limits(
 
 
 def _segment_name(metrics: Metrics) -> str:
-    return format_name(format_value(metrics.segment))
+    return format_name(format_segment(metrics.segment))
 
 
 # Formatting

@@ -24,7 +24,10 @@ class TextTable:
     rows: Sequence[Sequence[str]]
 
     def to_text(self) -> str:
-        return "\n".join(align_columns([self.headings, *self.rows]))
+        rows = [self.headings, *self.rows]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        return "\n".join(lines)
 
     def to_html(self) -> str:
         def row(tag: str, cells: Sequence[str]) -> str:
@@ -100,16 +103,11 @@ def _of_one_type(cells: Sequence[object] | np.ndarray) -> Sequence[object] | np.
     return [None if value is None else str(value) for value in values]
 
 
-def align_columns(rows: Sequence[Sequence[str]]) -> list[str]:
-    """Lay cells out in columns."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-
-
 def format_number(value: float, digits: int = 3, *, whole: float = 1) -> str:
-    """Write so many digits, all the whole ones, and any that tell it from `whole`.
+    """Round to `digits` significant digits, but never within the integer part.
 
-    Only a number that would start with nine zeros has an exponent.
+    More are written if the number would otherwise round to `whole`. Only one that
+    would start with nine zeros has an exponent.
     """
     if 0 < abs(value) < 1e-9 or not np.isfinite(value):
         return f"{value:.{digits}g}"
@@ -120,14 +118,14 @@ def format_number(value: float, digits: int = 3, *, whole: float = 1) -> str:
 
 
 def format_percent(share: float) -> str:
-    """Write three digits, or more where those would round up to all."""
+    """Write three significant digits, or more if those would round to 100%."""
     if 0 < share < 1e-8:
         return "<0.000001%"
     return f"{format_number(round(100 * float(share), 10), whole=100)}%"
 
 
 def format_amount(value: float) -> str:
-    """Write three digits, or all the whole ones."""
+    """Write three significant digits, or the whole integer part if that is longer."""
     return f"{value:,.0f}" if abs(value) >= 100 else format_number(value, whole=0)
 
 

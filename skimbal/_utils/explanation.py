@@ -1,4 +1,7 @@
-"""The result of `explain`: gathering it from slices of rows, and taking one class."""
+"""The result of `explain`: gathering it from slices of rows, and taking one class.
+
+The protocols here are what a tuner's `reasons` asks of its estimator's steps.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, TypedDict, cast, runtime_checkable
@@ -62,7 +65,7 @@ class EncodesColumns(Protocol):
     """A transformer that makes several features of a column."""
 
     def _sum_by_column(self, X: Any, contributions: Matrix) -> Matrix:
-        """Sum the contributions of X's features, but for any of being later."""
+        """Sum the features' contributions by column of X, less any trend in time."""
 
 
 def column_names(header: Header) -> list[str]:

@@ -119,7 +119,7 @@ def bayes_offsets(old: np.ndarray, new: np.ndarray) -> np.ndarray:
 
 
 def fit_offsets(old: np.ndarray, log_odds: np.ndarray, labels: Labels) -> np.ndarray:
-    """Return those that bring held-out rows' mean probabilities to their own shares.
+    """Return the offsets that match each class's mean probability to its share.
 
     This is logistic regression with only intercepts, by Newton's method.
     """

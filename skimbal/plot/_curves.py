@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
+from skimbal._threshold.curve import Curve
 from skimbal._utils.arrays import Label
 from skimbal.plot._drawing import GUIDE_LINE, axes_or_new, styled, visible_points
 from skimbal.plot._scores import (
-    Curve,
     ScoredRows,
     best_of_search,
     held_out_curve,

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
-from skimbal.plot._scores import Curve, spread
+from skimbal._threshold.curve import Curve, spread
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,8 +1,4 @@
-"""From a fitted classifier, a tuner or logged scores to what the Displays draw.
-
-This is the only module of the Displays that knows the tuner's private parts. The others
-import those that they need from here.
-"""
+"""From a fitted classifier, a tuner or logged scores to what the Displays draw."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -14,8 +10,7 @@ from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 from sklearn.utils.validation import check_is_fitted
 
-from skimbal._threshold.curve import Curve, spread
-from skimbal._threshold.limits import Limit
+from skimbal._threshold.curve import Curve
 from skimbal._threshold.objectives import ScorerInput
 from skimbal._threshold.scores import (
     HeldOut,
@@ -25,22 +20,9 @@ from skimbal._threshold.scores import (
 )
 from skimbal._threshold.search import along_curve
 from skimbal._utils.arrays import Label
-from skimbal._utils.display import format_amount
 from skimbal._utils.labels import Labels, positive_class
 from skimbal._utils.validation import check_number
 from skimbal.tuner import ThresholdTuner
-
-__all__ = [
-    "Curve",
-    "GoalSummary",
-    "Limit",
-    "ScoredRows",
-    "best_of_search",
-    "format_amount",
-    "held_out_curve",
-    "objective_values",
-    "spread",
-]
 
 
 @dataclass(frozen=True)

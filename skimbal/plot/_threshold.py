@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from skimbal._threshold.curve import Curve
+from skimbal._threshold.limits import Limit
+from skimbal._utils.display import format_amount
 from skimbal.plot._curves import CurveDisplay
 from skimbal.plot._drawing import (
     GUIDE_LINE,
@@ -18,7 +21,7 @@ from skimbal.plot._drawing import (
     threshold_label,
     visible_points,
 )
-from skimbal.plot._scores import Curve, GoalSummary, Limit, format_amount
+from skimbal.plot._scores import GoalSummary
 from skimbal.tuner import ThresholdTuner
 
 if TYPE_CHECKING:
