@@ -35,10 +35,11 @@ def _unranked_epochs(class_rows, n_distinct, batch_size, hardness, rng):
     return sampled_epochs(class_rows, n_distinct, batch_size, None, rng)
 
 
-def _one_group_multipliers(model, reference, by_group):
+def _one_group_multipliers(model, reference, by_group, outputs):
     """With all columns in the first group, its multipliers are plain DeepLIFT's."""
     together = np.stack([by_group.sum(axis=0), np.zeros_like(by_group[0])])
-    return (own[[0, 0]] for own in two_group_multipliers(model, reference, together))
+    found = two_group_multipliers(model, reference, together, outputs)
+    return (own[[0, 0]] for own in found)
 
 
 def _adam_parameter(value, muon=False, from_value=Parameter.from_value):

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 
+import skimbal._utils.tensorflow  # noqa: F401  (first, to keep the import quiet)
+
+# isort: split
+import keras
 import numpy as np
 
 from skimbal._mlp.losses import margin_loss
 from skimbal._utils.namespace import Array, Namespace
-from skimbal._utils.tensorflow import keras
 from skimbal._utils.validation import check_number
 
 __all__ = ["FocalLoss"]

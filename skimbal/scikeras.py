@@ -8,7 +8,7 @@ from copy import deepcopy
 from threading import RLock
 from typing import Any, Self
 
-import skimbal._utils.backend  # noqa: F401  (first, to keep the import quiet)
+import skimbal._utils.tensorflow  # noqa: F401  (first, to keep the import quiet)
 
 # isort: split
 import numpy as np

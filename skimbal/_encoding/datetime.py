@@ -13,7 +13,7 @@ from itertools import combinations
 from typing import Self
 
 import numpy as np
-from scipy.stats import chi2
+from scipy.special import chdtrc
 
 from skimbal._columns.base import Kind
 from skimbal._columns.date_numbers import COUNT
@@ -24,6 +24,7 @@ from skimbal._encoding.base import DerivedColumn, Extractor, Texts
 from skimbal._encoding.selection import Residuals, quantile_bins
 from skimbal._encoding.training_data import TrainingData
 from skimbal._persistence.codec import saved_as
+from skimbal._utils.labels import balanced_sample
 from skimbal._utils.namespace import NUMPY, Array, Namespace
 
 HOUR, DAY = 3600, 86_400
@@ -31,6 +32,8 @@ HOUR, DAY = 3600, 86_400
 CYCLES = {"hour": DAY, "weekday": 7 * DAY, "day of month": 30 * DAY, "month": 365 * DAY}
 MAX_PART_P_VALUE, MAX_TREND_P_VALUE = 0.02, 0.005
 MAX_DIFFERENCES = 15
+# Of more pairs of dates, so many are tested, after a screen on about so many values.
+MAX_TESTED_PAIRS, MAX_SCREENED_VALUES, MIN_SCREENED_ROWS = 64, 2**22, 256
 MAX_INTERACTING_COLUMNS = 32
 
 _MONTHS = np.arange("1900-01", "2200-01", dtype="datetime64[M]")
@@ -94,7 +97,7 @@ class DateFeatures(Extractor):
             and test.p_value(calendar_part(NUMPY, local[j], part)) < MAX_PART_P_VALUE
         )
         differences = sorted(
-            combinations(dates, 2),
+            test.likely_differences({j: seconds[j] for j in dates}),
             key=lambda pair: test.p_value(seconds[pair[1]] - seconds[pair[0]]),
         )
         clocks = [clock for clock in clocks if clock.column in dict(parts)]
@@ -170,8 +173,8 @@ class PatternTest:
         """
         if not self.of_labels:
             return 0
-        is_present = ~np.isnan(values)
-        binnings = [quantile_bins(values, n_bins) for n_bins in (2, 8, 32)]
+        is_present, finest = ~np.isnan(values), quantile_bins(values, 32)
+        binnings = [finest // 16, finest // 4, finest]  # of 2, 8 and 32 bins
 
         def bonferroni(tests: list[Residuals], binnings: list[np.ndarray]) -> float:
             p_values = (
@@ -187,6 +190,36 @@ class PatternTest:
             50 * bonferroni(self.of_interactions, binnings[:2]),
         )
 
+    def likely_differences(
+        self, dates: Mapping[int, np.ndarray]
+    ) -> list[tuple[int, int]]:
+        """Return the pairs of dates that are worth a test, since they grow as a square.
+
+        The screen sorts a balanced sample by each difference, and measures how far the
+        running count of the target class strays: the Kolmogorov-Smirnov statistic.
+        """
+        pairs = list(combinations(dates, 2))
+        if len(pairs) <= MAX_TESTED_PAIRS or not self.of_labels:
+            return pairs[:MAX_TESTED_PAIRS]
+        residuals, rng = self.of_labels[0].values, np.random.default_rng(0)
+        size = max(MAX_SCREENED_VALUES // len(pairs), MIN_SCREENED_ROWS)
+        by_class = [np.flatnonzero(residuals > 0), np.flatnonzero(residuals <= 0)]
+        rows = rng.permutation(balanced_sample(by_class, size, rng).rows)
+        cells = np.array([seconds[rows] for seconds in dates.values()])
+        is_target = residuals[rows] > 0
+
+        statistics = []
+        for start in range(len(cells) - 1):
+            differences = cells[start + 1 :] - cells[start]
+            order = differences.argsort()
+            is_present = ~np.isnan(np.take_along_axis(differences, order, 1))
+            hits, seen = (is_target[order] & is_present).cumsum(1), is_present.cumsum(1)
+            n_present = np.maximum(seen[:, -1:], 1)
+            gaps = abs(hits - seen * hits[:, -1:] / n_present) / np.sqrt(n_present)
+            statistics.append(gaps.max(axis=1))
+        best = np.argsort(-np.concatenate(statistics), stable=True)[:MAX_TESTED_PAIRS]
+        return [pairs[i] for i in np.sort(best)]
+
     def finds_trend(self, times: np.ndarray) -> bool:
         return self.p_value(times) <= MAX_TREND_P_VALUE
 
@@ -198,4 +231,4 @@ def _chi_squared(residuals: Residuals, bins: np.ndarray, present: np.ndarray) ->
     sums -= variances * sums.sum() / max(variances.sum(), 1e-12)
     # With under one expected row of the class, a bin's sum is far from normal.
     statistic = (sums * sums / np.maximum(variances, 1)).sum()
-    return chi2.sf(statistic, max(np.count_nonzero(variances) - 1, 1))
+    return chdtrc(max(np.count_nonzero(variances) - 1, 1), statistic)

@@ -50,9 +50,12 @@ class ForwardPass:
 
 
 def two_group_multipliers(
-    model: Model, reference: ForwardPass, by_group: np.ndarray
+    model: Model, reference: ForwardPass, by_group: np.ndarray, outputs: np.ndarray
 ) -> Iterator[np.ndarray]:
-    """Yield each output's multipliers of the first product, as (groups, rows, units).
+    """Yield multipliers of the first product, as (groups, rows, units).
+
+    There is one array for each line of `outputs`, which names an output for each row,
+    or one for all.
 
     `by_group`, of that shape too, is what two groups of columns add to the reference's
     product. A group's multipliers are the mean of those when it is added first and when
@@ -68,7 +71,7 @@ def two_group_multipliers(
         _Multipliers.between(model, reference, with_second),
         _Multipliers.between(model, with_first, with_both),
     )
-    for output in range(model.ensemble.n_outputs):
+    for output in outputs:
         multipliers = np.zeros((2, *first.shape))
         for group, step in zip((0, 0, 1, 1), steps, strict=True):
             multipliers[group] += step.backpropagate(output, weight=0.5)
@@ -104,12 +107,13 @@ class _Multipliers:
         focal = np.divide(rise, run, out=np.ones(run.shape), where=moves)
         return cls(model, relu, focal, logsumexp)
 
-    def backpropagate(self, output: int, weight: float) -> np.ndarray:
-        """Return `weight` times one output's multipliers, as (units, rows)."""
+    def backpropagate(self, output: np.ndarray, weight: float) -> np.ndarray:
+        """Return `weight` times each row's output's multipliers, as (units, rows)."""
         ensemble = self.model.ensemble
         weight *= self.model.calibration.scale / ensemble.n_members
-        is_own = np.eye(ensemble.n_outputs)[:, [output]]
-        found = weight * self.focal[:, [output]] * (is_own - self.logsumexp)
+        is_own = np.arange(ensemble.n_outputs)[:, None] == output
+        focal = np.take_along_axis(self.focal, output[None, None], axis=1)
+        found = weight * focal * (is_own - self.logsumexp)
         for kernel, relu in zip(ensemble.kernels[:0:-1], self.relu[::-1], strict=True):
             found = kernel.transpose(0, 2, 1) @ found
             found *= relu

@@ -4,7 +4,7 @@ Unless the user gives `X_val`, each member holds out another share of the traini
 as in cross-validation. So every row trains most members, and validates the rest.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
@@ -26,7 +26,8 @@ from skimbal._utils.namespace import NUMPY
 from skimbal._utils.parallel import row_slices
 from skimbal._utils.splits import hold_out
 
-MAX_VALIDATION_ROWS = 100_000
+# Validation takes a sample of so many rows, or fewer if each has many logits.
+MAX_VALIDATION_ROWS, MAX_VALIDATION_LOGITS = 100_000, 2**23
 
 
 @dataclass(frozen=True)
@@ -108,8 +109,13 @@ def choose_validation(
         check_classes(labels.classes[labels.totals > 0], "y_val")
     return Validation(
         EncodedData.from_new_data(given, encoded.encoder).cached(),
-        balanced_sample(labels.class_rows, MAX_VALIDATION_ROWS, rng),
+        _sample(labels.class_rows, rng),
     )
+
+
+def _sample(class_rows: list[np.ndarray], rng: np.random.Generator) -> Sample:
+    size = min(MAX_VALIDATION_ROWS, MAX_VALIDATION_LOGITS // len(class_rows))
+    return balanced_sample(class_rows, size, rng)
 
 
 def min_groups_to_split(groups: Groups, fraction: float) -> float:
@@ -148,7 +154,7 @@ def _hold_rows_out(
     if is_split.sum() < 2:
         return Validation.empty(encoded)
 
-    sample = balanced_sample(class_rows, MAX_VALIDATION_ROWS, rng)
+    sample = _sample(class_rows, rng)
     # A class keeps the weight that an oversampler gave it.
     oversampled = data.labels.sizes / np.maximum(real.sizes, 1)
     sample = Sample(sample.rows, sample.class_weight * oversampled)
@@ -203,32 +209,47 @@ class EarlyStopping:
         weights = outputs.weights * self._class_weight[outputs.codes]
         loss = _LogLoss(logits[present], targets[present], weights / weights.max())
 
-        bounds = [(0.05, None)] + [(None, None)] * np.count_nonzero(present)
-        best = minimize(loss, loss.identity, jac=True, bounds=bounds, tol=1e-7)
-        offsets = np.zeros(len(logits))
-        offsets[present] = best.x[1:]
-        calibration = Calibration(float(best.x[0]), offsets)
+        bounds = [(0.05 - 1, None)] + [(None, None)] * np.count_nonzero(present)
+        best = minimize(loss, np.zeros(len(bounds)), jac=True, bounds=bounds, tol=1e-7)
+        found, offsets = loss.calibration(best.x), np.zeros(len(logits))
+        offsets[present] = found.offsets
+        calibration = replace(found, offsets=offsets)
         return Checkpoint(self._epoch, ensemble, calibration, float(best.fun))
 
 
 class _LogLoss:
-    """The penalised log loss and its gradient, in the scale and the offsets."""
+    """The penalised log loss and its gradient, in steps from the identity.
+
+    The first is that of the scale. Each offset's is in units of its class's curvature,
+    without which hundreds of classes would take hundreds of iterations.
+    """
 
     def __init__(
         self, logits: np.ndarray, targets: np.ndarray, weights: np.ndarray
     ) -> None:
-        self._logits, self._targets = logits, targets
         self._n_effective = effective_sample_size(weights)
-        self._weights = weights / weights.sum()
-        self.identity = np.append(1.0, np.zeros(len(logits)))
+        self._logits, self._weights = logits, weights / weights.sum()
+        # The labels enter the loss only through these sums.
+        self._shares = targets @ self._weights
+        self._own_logit = np.einsum("kr,kr,r", logits, targets, self._weights)
+        self._units = np.append(1, (self._shares + 2 / self._n_effective) ** -0.5)
 
-    def __call__(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        z = Calibration(parameters[0], parameters[1:]).transform(self._logits)
-        log_total = NUMPY.softplus(z[0]) if len(z) == 1 else NUMPY.logsumexp(z, axis=0)
-        loss = (self._weights * (log_total - (z * self._targets).sum(axis=0))).sum()
-        errors = (np.exp(z - log_total) - self._targets) * self._weights
-        gradient = np.append((errors * self._logits).sum(), errors.sum(axis=1))
+    def calibration(self, steps: np.ndarray) -> Calibration:
+        shift = steps * self._units
+        return Calibration(float(1 + shift[0]), shift[1:])
 
-        shift = parameters - self.identity
+    def __call__(self, steps: np.ndarray) -> tuple[float, np.ndarray]:
+        found, weights = self.calibration(steps), self._weights
+        z = found.transform(self._logits)
+        top = z.max(axis=0, initial=0 if len(z) == 1 else -np.inf)
+        odds = np.exp(np.subtract(z, top, out=z), out=z)
+        totals = odds.sum(axis=0) + (np.exp(-top) if len(z) == 1 else 0)
+        loss = weights @ (np.log(totals) + top)
+        loss -= found.scale * self._own_logit + found.offsets @ self._shares
+
+        by_row = weights / totals
+        in_scale = np.einsum("kr,kr->r", odds, self._logits) @ by_row - self._own_logit
+        gradient = np.append(in_scale, odds @ by_row - self._shares)
+        shift = steps * self._units
         pull = shift / self._n_effective
-        return loss + pull @ shift, gradient + 2 * pull
+        return loss + pull @ shift, (gradient + 2 * pull) * self._units

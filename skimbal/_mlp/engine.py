@@ -6,9 +6,10 @@ the folds and candidates of a search share one compilation.
 """
 
 import math
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from threading import Lock
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -18,12 +19,18 @@ from skimbal._mlp.config import Config
 from skimbal._mlp.losses import focal_loss, one_hot
 from skimbal._mlp.model import Ensemble
 from skimbal._mlp.monotonic import Bounds, feature_signs
-from skimbal._mlp.optimizer import Hyperparameters, update
+from skimbal._mlp.optimizer import Layout, Parameters, Step, update
 from skimbal._mlp.sparse_kernel import SparseKernel, n_sparse_features
 from skimbal._mlp.state import OptimizerState, TrainingState
 from skimbal._utils.arrays import Matrix
 from skimbal._utils.namespace import NUMPY, Array
-from skimbal._utils.tensorflow import TENSORFLOW, tf
+from skimbal._utils.tensorflow import (
+    TENSORFLOW,
+    aligned_empty,
+    tf,
+    to_tensor,
+    view_as_tensor,
+)
 
 # A call is kept short, so that its buffers stay small and Ctrl-C is heard.
 MAX_CALL_VALUES, MAX_CALL_STEPS = 2**21, 512
@@ -46,15 +53,15 @@ class Batches(NamedTuple):
     codes: Array  # (steps, batch size)
     weights: Array  # (steps, batch size, members)
     mask_choices: Array  # (steps,)
-    step_sizes: Array  # (steps,) as shares of a whole step
+    scalars: Array  # (steps, fields of a `Step`)
     n_steps: Array  # those to take
 
 
 class Arguments(NamedTuple):
     """What the compiled function takes beside the batches."""
 
-    state: OptimizerState
-    hyperparameters: Hyperparameters
+    parameters: Parameters
+    gamma: Array
     bounds: Bounds
     masks: tuple[Array, ...]  # for each hidden layer: (choices, members, units, rows)
 
@@ -62,7 +69,7 @@ class Arguments(NamedTuple):
 class Results(NamedTuple):
     """What it carries from step to step, and returns."""
 
-    state: OptimizerState
+    parameters: Parameters
     logits: tf.Tensor  # (steps, outputs, batch size) the first member's
     sparse_gradient: tf.Tensor  # that in `sparse_product`
 
@@ -95,26 +102,32 @@ class Engine:
             self._sparse_kernel = SparseKernel(
                 kernel[:, self._n_dense :], config.n_members, config.learning_rate
             )
-        self._buffers = self._allocate(optimizer)
+        self._buffers = self._allocate(optimizer, n_rows)
         self.rows_per_call = self._buffers.codes.size
 
-        decay = config.decay(float(optimizer.n_steps) + n_rows / config.batch_size)
-        scalars = config.gamma, config.learning_rate, decay, self._n_dense
-        arguments = Arguments(
-            optimizer,
-            Hyperparameters(*np.array(scalars, np.float32)),
-            Bounds.from_signs(signs, config.hidden_layer_sizes, optimizer.width),
-            _draw_masks(config, rng),
+        self._n_steps, self._layout = (
+            float(optimizer.n_steps),
+            Layout.from_state(optimizer),
         )
+        self._decay = config.decay(self._n_steps + n_rows / config.batch_size)
+        arrays = (
+            self._layout.pack(optimizer),
+            np.array(config.gamma, np.float32),
+            Bounds.from_signs(signs, config.hidden_layer_sizes, optimizer.width),
+        )
+        masks = _masks(
+            config.hidden_layer_sizes,
+            config.dropout,
+            config.n_members,
+            config.batch_size,
+        )
+        self._arguments = Arguments(*tf.nest.map_structure(to_tensor, arrays), masks)
         self._device = _device()
-        with tf.device(self._device):
-            self._arguments: Arguments = tf.nest.map_structure(tf.constant, arguments)
-        specs = tf.nest.map_structure(
-            lambda array: tf.TensorSpec(array.shape, array.dtype),
-            (arguments, self._buffers),
+        signature = tf.nest.map_structure(
+            _ArraySpec.from_array, (self._arguments, self._buffers)
         )
         with _compiling:
-            self._take_steps = _compile(*specs)
+            self._take_steps = _compile(self._layout, *signature)
 
     def train(
         self, rows: np.ndarray, features: Matrix, codes: np.ndarray, weights: np.ndarray
@@ -131,15 +144,16 @@ class Engine:
             buffers.sparse_product[:, :n_rows] = self._sparse_kernel.product(wide)
             results = self._call(rows, features[:, :n_dense], codes, weights)
             gradient = results.sparse_gradient.numpy()[:, :n_rows]
-            number, size = float(results.state.n_steps), float(buffers.step_sizes[0])
-            self._sparse_kernel.step(wide, gradient, number, size)
+            size = min(n_rows / self._rows_per_step, 1)
+            self._sparse_kernel.step(wide, gradient, self._n_steps, size)
         logits = results.logits.numpy().swapaxes(0, 1)
         return logits.reshape(-1, self.rows_per_call)[:, :n_rows]
 
     def ensemble(self) -> Ensemble:
         """Return the members as their running averages have them."""
-        averages = tf.nest.map_structure(np.array, self._arguments.state.averages())
-        members = averages.ensemble(NUMPY)
+        hidden, flat = self._arguments.parameters
+        *kernels, others = (parameter.average.numpy() for parameter in (*hidden, flat))
+        members = self._layout.weights(NUMPY, kernels, others).ensemble(NUMPY)
         parts = [members.first_kernel[:, : self._n_dense].T]
         if self._sparse_kernel is not None:
             parts.append(self._sparse_kernel.weights)
@@ -151,20 +165,24 @@ class Engine:
 
     def optimizer_state(self) -> OptimizerState:
         """Return all that training needs to go on, as NumPy arrays."""
-        return tf.nest.map_structure(np.array, self._arguments.state)
+        parameters = tf.nest.map_structure(
+            lambda tensor: tensor.numpy(), self._arguments.parameters
+        )
+        return self._layout.unpack(parameters, self._n_steps)
 
     def _call(
         self, rows: np.ndarray, features: Matrix, codes: np.ndarray, weights: np.ndarray
     ) -> Results:
         self._write_features(rows, features)
         self._write_labels(codes, weights)
+        self._plan_steps(len(rows))
+        batches = Batches(*map(view_as_tensor, self._buffers))
         with tf.device(self._device):
-            batches = Batches(*map(tf.constant, self._buffers))
             results = self._take_steps(self._arguments, batches)
-        self._arguments = self._arguments._replace(state=results.state)
+        self._arguments = self._arguments._replace(parameters=results.parameters)
         return results
 
-    def _allocate(self, optimizer: OptimizerState) -> Batches:
+    def _allocate(self, optimizer: OptimizerState, n_rows: int) -> Batches:
         size, n_members = self._config.batch_size, self._config.n_members
         # Encodings with and without members' own features share a compilation.
         n_own = 0 if self._config.raw else max(self._n_own, 1)
@@ -174,16 +192,23 @@ class Engine:
         n_sparse_units = 0
         if self._sparse_kernel is not None:
             n_steps, n_sparse_units = 1, len(optimizer.kernels[0].value)
-        return Batches(
-            features=np.zeros((n_steps, size, optimizer.width), np.float32),
-            member_features=np.zeros((n_members, n_steps, size, own_width), np.float32),
-            sparse_product=np.zeros((n_sparse_units, size), np.float32),
-            codes=np.zeros((n_steps, size), np.int32),
-            weights=np.zeros((n_steps, size, n_members), np.float32),
-            mask_choices=np.zeros(n_steps, np.int32),
-            step_sizes=np.zeros(n_steps, np.float32),
-            n_steps=np.array(0, np.int32),
+        buffers = Batches(
+            features=aligned_empty((n_steps, size, optimizer.width), np.float32),
+            member_features=aligned_empty(
+                (n_members, n_steps, size, own_width), np.float32
+            ),
+            sparse_product=aligned_empty((n_sparse_units, size), np.float32),
+            codes=aligned_empty((n_steps, size), np.int32),
+            weights=aligned_empty((n_steps, size, n_members), np.float32),
+            mask_choices=aligned_empty(n_steps, np.int32),
+            scalars=aligned_empty((n_steps, len(Step._fields)), np.float32),
+            n_steps=aligned_empty((), np.int32),
         )
+        # Padding must be zero, but a few rows will reach only the first steps.
+        n_used = math.ceil(n_rows / size)
+        buffers.features[:n_used] = buffers.member_features[:, :n_used] = 0
+        buffers.sparse_product[:] = buffers.codes[:n_used] = 0
+        return buffers
 
     def _write_features(self, rows: np.ndarray, features: Matrix) -> None:
         padded = self._buffers.features.reshape(self.rows_per_call, -1)[: len(rows)]
@@ -200,22 +225,33 @@ class Engine:
 
     def _write_labels(self, codes: np.ndarray, weights: np.ndarray) -> None:
         buffers, n_rows = self._buffers, len(codes)
-        max_steps, size = buffers.codes.shape
         buffers.codes.reshape(-1)[:n_rows] = codes
         # The rows that fill up the last batch have no weight.
         row_weights = buffers.weights.reshape(self.rows_per_call, -1)
         row_weights[:n_rows], row_weights[n_rows:] = weights, 0
-        buffers.mask_choices[:] = self._rng.integers(_n_masks(size), size=max_steps)
-        batch_sizes = (n_rows - size * np.arange(max_steps)).clip(0, size)
-        buffers.step_sizes[:] = (batch_sizes / self._rows_per_step).clip(max=1)
-        buffers.n_steps[...] = math.ceil(n_rows / size)
+
+    def _plan_steps(self, n_rows: int) -> None:
+        buffers, size = self._buffers, self._config.batch_size
+        batch_sizes = np.minimum(np.arange(n_rows, 0, -size), size)
+        sizes, n_steps = (
+            np.minimum(batch_sizes / self._rows_per_step, 1),
+            len(batch_sizes),
+        )
+        rate = self._config.learning_rate
+        steps = Step.plan(self._n_steps, sizes, rate, self._decay, self._n_dense)
+        buffers.scalars[:n_steps] = np.transpose(steps)
+        buffers.mask_choices[:n_steps] = self._rng.integers(
+            _n_masks(size), size=n_steps
+        )
+        buffers.n_steps[...] = n_steps
+        self._n_steps += sizes.sum()
 
 
-def take_steps(arguments: Arguments, batches: Batches) -> Results:
+def take_steps(layout: Layout, arguments: Arguments, batches: Batches) -> Results:
     """Train on each batch in turn. This is the function that XLA compiles."""
-    state, hyperparameters, bounds, masks = arguments
+    parameters, gamma, bounds, masks = arguments
     max_steps, batch_size = batches.codes.shape
-    n_outputs, gamma = state.biases[-1].value.shape[1], hyperparameters.gamma
+    n_outputs = layout.biases[-1][1]
 
     def take_step(i: tf.Tensor, so_far: Results) -> tuple[tf.Tensor, Results]:
         def dropout(layer: int, activations: Array) -> Array:
@@ -226,7 +262,8 @@ def take_steps(arguments: Arguments, batches: Batches) -> Results:
 
         row_weights = tf.transpose(tf.gather(batches.weights, i))
         targets = one_hot(TENSORFLOW, tf.gather(batches.codes, i), n_outputs)
-        weights = so_far.state.values()
+        hidden, flat = so_far.parameters
+        weights = layout.weights(TENSORFLOW, [k.value for k in hidden], flat.value)
         with tf.GradientTape() as tape:
             tape.watch((weights, batches.sparse_product))
             ensemble = weights.ensemble(TENSORFLOW)
@@ -237,12 +274,12 @@ def take_steps(arguments: Arguments, batches: Batches) -> Results:
         gradients, sparse_gradient = tape.gradient(
             loss, (weights, batches.sparse_product), unconnected_gradients="zero"
         )
-        size = tf.gather(batches.step_sizes, i)
-        state = update(so_far.state, gradients, hyperparameters, bounds, size)
-        return i + 1, Results(state, so_far.logits.write(i, logits[0]), sparse_gradient)
+        step = Step(*tf.unstack(tf.gather(batches.scalars, i)))
+        new = update(so_far.parameters, gradients, step, bounds, layout)
+        return i + 1, Results(new, so_far.logits.write(i, logits[0]), sparse_gradient)
 
     seen = tf.TensorArray("float32", max_steps, element_shape=(n_outputs, batch_size))
-    start = Results(state, seen, batches.sparse_product)
+    start = Results(parameters, seen, batches.sparse_product)
     _, end = tf.while_loop(lambda i, _: i < batches.n_steps, take_step, (0, start))
     return end._replace(logits=end.logits.stack())
 
@@ -263,13 +300,30 @@ def _first_product(ensemble: Ensemble, batches: Batches, i: tf.Tensor) -> tf.Ten
     return product
 
 
+@dataclass(frozen=True)
+class _ArraySpec:
+    """What a compilation depends on. It is far quicker to hash than a `TensorSpec`."""
+
+    shape: tuple[int, ...]
+    dtype: object
+
+    @classmethod
+    def from_array(cls, array: Array) -> Self:
+        return cls(tuple(array.shape), array.dtype)
+
+
 @lru_cache(maxsize=32)
 def _compile(
-    arguments: Arguments, batches: Batches
+    layout: Layout, arguments: Arguments, batches: Batches
 ) -> tf.types.experimental.ConcreteFunction:
+    specs = tf.nest.map_structure(
+        lambda a: tf.TensorSpec(a.shape, a.dtype), (arguments, batches)
+    )
     # TensorFlow caches by function, so a new partial lets an evicted entry be freed.
-    function = tf.function(partial(take_steps), jit_compile=True, autograph=False)
-    return function.get_concrete_function(arguments, batches)
+    function = tf.function(
+        partial(take_steps, layout), jit_compile=True, autograph=False
+    )
+    return function.get_concrete_function(*specs)
 
 
 def _device() -> str:
@@ -282,11 +336,17 @@ def _n_masks(batch_size: int) -> int:
     return MASK_ROWS // batch_size + 1
 
 
-def _draw_masks(config: Config, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-    """Return each hidden layer's dropout factors, which are empty if it has none."""
-    masks, n_masks = [], _n_masks(config.batch_size)
-    for n_units, rate in zip(config.hidden_layer_sizes, config.dropout, strict=True):
-        shape = n_masks if rate else 0, config.n_members, n_units, config.batch_size
+@lru_cache(maxsize=4)
+def _masks(
+    sizes: tuple[int, ...], rates: tuple[float, ...], n_members: int, batch_size: int
+) -> tuple[tf.Tensor, ...]:
+    """Return each hidden layer's dropout factors, which are empty if it has none.
+
+    Fits share them. Each still draws which masks a step takes, and which rows.
+    """
+    masks, rng = [], np.random.default_rng(0)
+    for n_units, rate in zip(sizes, rates, strict=True):
+        shape = _n_masks(batch_size) if rate else 0, n_members, n_units, batch_size
         kept = rng.random(shape, np.float32) >= rate
-        masks.append(kept / np.float32(1 - rate))
+        masks.append(to_tensor(kept / np.float32(1 - rate)))
     return tuple(masks)

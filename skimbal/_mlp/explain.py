@@ -45,6 +45,7 @@ class Explainer:
         """
         encoder, base = self.model.encoder, self._reference(table.values).scores
         totals = scores.reshape(len(table), -1) - base
+        outputs = np.arange(len(base))[:, np.newaxis]
 
         def of_slice(rows: slice) -> Contributions:
             augmented = encoder.augment(table[rows])[:]
@@ -53,7 +54,9 @@ class Explainer:
                 left_out = is_past_trend(encoder, augmented)
             by_output = []
             for parts, total in zip(
-                self._by_feature(augmented), totals[rows].T, strict=True
+                self._feature_contributions(augmented, outputs),
+                totals[rows].T,
+                strict=True,
             ):
                 if left_out is not None:
                     total = total - np.vecdot(parts[0], left_out)
@@ -68,14 +71,20 @@ class Explainer:
 
     def slices(self, n_rows: int, matrix: AugmentedMatrix) -> list[slice]:
         """Cut rows like these into as many as `contributions` should take at once."""
-        n_units = len(self.model.ensemble.first_kernel)
+        ensemble = self.model.ensemble
+        n_units = len(ensemble.first_kernel) + ensemble.n_members * ensemble.n_outputs
         return row_slices(n_rows, 4 * (self.model.encoder.row_size(matrix) + n_units))
 
-    def contributions(self, rows: Matrix) -> Contributions:
-        """Explain some rows of an augmented matrix."""
-        return [self._by_column(parts, rows) for parts in self._by_feature(rows)]
+    def contributions(self, rows: Matrix, outputs: np.ndarray) -> Contributions:
+        """Explain rows of an augmented matrix, for `outputs` of shape (lines, rows)."""
+        return [
+            self._by_column(own, rows)
+            for own in self._feature_contributions(rows, outputs)
+        ]
 
-    def _by_feature(self, rows: Matrix) -> Iterator[list[Matrix]]:
+    def _feature_contributions(
+        self, rows: Matrix, outputs: np.ndarray
+    ) -> Iterator[list[Matrix]]:
         """Yield each output's contributions of the dense and of any sparse features."""
         reference, differences = (
             self._reference(rows),
@@ -87,7 +96,7 @@ class Explainer:
 
         by_group = np.sum([kernel.products(own) for kernel, own in parts], axis=0)
         for multipliers in two_group_multipliers(
-            self.model, reference.forward_pass, by_group
+            self.model, reference.forward_pass, by_group, outputs
         ):
             yield [kernel.contributions(own, multipliers) for kernel, own in parts]
 

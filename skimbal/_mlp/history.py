@@ -41,7 +41,7 @@ class Outputs:
         losses = focal_loss(NUMPY, logits, targets, gamma, axis=1).mean(axis=0)
         loss = losses @ (weights * class_weight[codes]) / weights.sum()
 
-        scores = logits.mean(axis=0)
+        scores = np.ascontiguousarray(logits.mean(axis=0))
         if len(class_totals) == 2:
             predicted, scores = scores[0] > 0, np.concatenate([-scores, scores])
             watched = [default_positive(class_totals[1] / class_totals.sum())]

@@ -15,9 +15,10 @@ from skimbal._persistence.codec import saved_as
 from skimbal._utils.explanation import as_shares
 from skimbal._utils.labels import Labels, balanced_sample
 
-# A row costs a backward pass for each output. There are this many in all.
-MAX_PASSES = 512
-MIN_CLASS_ROWS = 4
+# The size of the sample, which has at least one row of each class.
+MAX_ROWS, MIN_CLASS_ROWS = 512, 4
+# A row is explained for its own class, and for so many others that stand for the rest.
+MAX_OTHER_CLASSES = 3
 MAX_MEAN_ROWS = 1024
 # Later chunks are passed over until they would have this weight in a class's means.
 MIN_CHUNK_WEIGHT = 0.1
@@ -55,10 +56,11 @@ def measure_importances(
             share = 1 - before.sum() / totals.sum()
             means = means + share * (_column_means(encoded, rng) - means)
 
-    n_rows = int(weights.max() * MAX_PASSES / model.ensemble.n_outputs)
-    n_rows = max(n_rows, MIN_CLASS_ROWS * len(totals))
+    n_passes = min(model.ensemble.n_outputs, 1 + MAX_OTHER_CLASSES)
+    n_rows = int(weights.max() * MAX_ROWS / n_passes)
+    n_rows = max(n_rows, min(MIN_CLASS_ROWS * len(totals), MAX_ROWS))
     rows = balanced_sample(labels.class_rows, n_rows, rng).rows
-    latest = _mean_contributions(Explainer(model, means), encoded, rows)
+    latest = _mean_contributions(Explainer(model, means), encoded, rows, rng)
     if earlier is None:  # the weights speak for any rows that were never measured
         sizes = (before > 0) * latest.sum(axis=1).max()
         old = np.outer(sizes, as_shares(weight_norms(model)))
@@ -69,14 +71,23 @@ def measure_importances(
 
 
 def _mean_contributions(
-    explainer: Explainer, encoded: EncodedData, rows: np.ndarray
+    explainer: Explainer,
+    encoded: EncodedData,
+    rows: np.ndarray,
+    rng: np.random.Generator,
 ) -> np.ndarray:
     """Return each class's mean size of contributions, summed over the outputs."""
     averaging = _class_averaging(encoded.labels[rows])
     sizes = np.zeros((len(averaging), explainer.model.schema.header.n_columns))
+    n_outputs = explainer.model.ensemble.n_outputs
+    n_others = min(n_outputs - 1, MAX_OTHER_CLASSES)
+    others = rng.random((n_outputs - 1, len(rows))).argsort(axis=0)[:n_others] + 1
+    outputs = (encoded.labels.codes[rows] + np.insert(others, 0, 0, axis=0)) % n_outputs
+    counts = np.append(1, np.full(n_others, (n_outputs - 1) / max(n_others, 1)))
     for part in explainer.slices(len(rows), encoded.matrix):
-        for contributions in explainer.contributions(encoded.matrix[rows[part]]):
-            sizes += averaging[:, part] @ abs(contributions)
+        found = explainer.contributions(encoded.matrix[rows[part]], outputs[:, part])
+        for count, contributions in zip(counts, found, strict=True):
+            sizes += count * averaging[:, part] @ abs(contributions)
     return sizes
 
 

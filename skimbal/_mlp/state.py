@@ -54,10 +54,6 @@ class OptimizerState(NamedTuple):
         parts = self.kernels, self.biases, self.scales
         return Weights(*([parameter.value for parameter in part] for part in parts))
 
-    def averages(self) -> "Weights":
-        parts = self.kernels, self.biases, self.scales
-        return Weights(*([parameter.average for parameter in part] for part in parts))
-
 
 class Weights(NamedTuple):
     """An array for each parameter: its value, its average or its gradient."""

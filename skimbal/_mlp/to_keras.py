@@ -1,10 +1,10 @@
 """A model's forward pass, traced into a Keras model of standard layers."""
 
+import keras
 import numpy as np
 
 from skimbal._mlp.model import Model
 from skimbal._utils.namespace import Namespace
-from skimbal._utils.tensorflow import keras
 
 ops = keras.ops
 

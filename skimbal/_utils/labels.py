@@ -37,7 +37,9 @@ class Labels:
             raise ValueError(
                 "This call requires y to be passed, but the target y is None."
             )
-        y = np.asarray(column_or_1d(y, warn=True))
+        if not (isinstance(y, np.ndarray) and y.ndim == 1 and y.dtype.kind != "c"):
+            y = column_or_1d(y, warn=True)
+        y = np.asarray(y)
         found = _find_classes(y)
         classes = found if classes is None else np.unique(classes)
         if unknown := set(found.tolist()) - set(classes.tolist()):
@@ -148,6 +150,8 @@ def _find_classes(y: np.ndarray) -> np.ndarray:
         ) from error
     if found.dtype == object and not isinstance(found[0], str):
         found = np.array(found.tolist())
+    if found.dtype.kind in "biuU":  # which spares a small chunk a slow check
+        return found
     kind = type_of_target(found, input_name="y", raise_unknown=True)
     if kind not in ("binary", "multiclass"):
         raise ValueError(f"Unknown label type: {kind}. y must hold class labels.")

@@ -90,7 +90,9 @@ def average_precision(
     is_positive: np.ndarray, scores: np.ndarray, weights: np.ndarray
 ) -> float:
     """Return `average_precision_score`, without its stable sort and its checks."""
-    order = np.argsort(scores)
+    # Rows below the last positive play no part, and are most rows under a good model.
+    order = np.flatnonzero(scores >= scores[is_positive].min(initial=scores.max()))
+    order = order[np.argsort(scores[order])]
     ascending, weights = scores[order], weights[order]
     hits = weights * is_positive[order]
     tp, alerts = hits[::-1].cumsum()[::-1], weights[::-1].cumsum()[::-1]

@@ -59,7 +59,8 @@ def test_muon_keeps_singular_vectors_and_evens_out_their_values():
     rng = np.random.default_rng(0)
     u, _, vt = np.linalg.svd(rng.normal(size=(4, 9)), full_matrices=False)
     gradient = tf.constant(u * [10, 5, 2, 1] @ vt, tf.float32)
-    direction = optimizer.muon(gradient, (0 * gradient,), 1, 9.0).direction
+    step = optimizer.Step(*np.float32(optimizer.Step.plan(0, np.ones(1), 1, 0, 9)))
+    direction = optimizer.muon(gradient, (0 * gradient,), step, 1, 9.0).direction
     values = u.T @ direction.numpy() @ vt.T
     assert_allclose(values, np.diag(np.diag(values)), atol=1e-3)
     assert np.diag(values).max() < 2 * np.diag(values).min()
