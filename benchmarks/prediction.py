@@ -26,6 +26,7 @@ from _common import (
 from skimbal import FocalMLPClassifier, ThresholdTuner
 
 N_RECORDS, MAX_BATCH_ROWS, MAX_SERVING_ROWS = 100, 30_000, 20_000
+MIN_NUMERIC_ROWS = 4000
 # CatBoost's thousand trees cost the same to run, however few rows they were grown on.
 CATBOOST_POSITIVES, CATBOOST_NEGATIVES = 300, 1200
 # What each route of serving installs, besides skimbal's own small files.
@@ -113,6 +114,20 @@ def batch(peers=True):
             label: microseconds(model.predict, [rows]) / len(rows)
             for label, (model, rows) in _fitted(name, peers).items()
         }
+
+
+def numeric_batch(peers=True):
+    """Microseconds a row for 50,000 rows of numbers, on the larger development sets."""
+    for data in _data.numeric_sets():
+        if len(data.y) >= MIN_NUMERIC_ROWS:
+            rows = np.resize(data.X, (50_000, data.X.shape[1]))
+            models = {"skimbal": FocalMLPClassifier(random_state=0).fit(data.X, data.y)}
+            if peers:
+                models["LightGBM"] = LightGBM().fit(data.X, data.y).model
+            yield {"Set": data.name, "Columns": rows.shape[1]} | {
+                name: microseconds(model.predict_proba, [rows]) / len(rows)
+                for name, model in models.items()
+            }
 
 
 # Serving. Each route saves and loads a tuner, and returns a function and its inputs.
@@ -208,7 +223,7 @@ def install_sizes(routes=tuple(REQUIREMENTS)):
         yield {"Route": route, "Install, MB": size / 1e6}
 
 
-PARTS = [plain_predict, record, batch, serving, install_sizes]
+PARTS = [plain_predict, record, batch, numeric_batch, serving, install_sizes]
 
 if __name__ == "__main__":
     run(__doc__, PARTS)

@@ -3,11 +3,14 @@
 A ratio is the peer's time over skimbal's, so above 1 means that skimbal is faster.
 """
 
+import pickle
 import subprocess
 import sys
 import threading
+import time
 from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -37,10 +40,19 @@ from sklearn.model_selection import (
     GridSearchCV,
     TunedThresholdClassifierCV,
     cross_validate,
+    train_test_split,
 )
 from sklearn.neural_network import MLPClassifier
+from sklearn.utils import gen_batches
 
-from skimbal import FisherDiscriminant, FocalMLPClassifier, ThresholdTuner, compare
+from skimbal import (
+    FisherDiscriminant,
+    FocalMLPClassifier,
+    TableEncoder,
+    ThresholdTuner,
+    compare,
+)
+from skimbal.datasets import make_claims
 
 
 def once(function, *args):
@@ -53,8 +65,24 @@ def imports():
     for module in "skimbal", "sklearn.neural_network":
         # -P keeps a skimbal in the current folder from hiding the one being measured.
         command = [sys.executable, "-P", "-c", f"import {module}"]
-        time = seconds(partial(subprocess.run, command, check=True))
-        yield {"Module": module, "Seconds": time}
+        start = partial(subprocess.run, command, check=True)
+        yield {"Module": module, "Seconds": seconds(start)}
+
+
+def _first_and_second_fit():
+    X, y = _interacting(2000)
+    return [once(FocalMLPClassifier(random_state=0).fit, X, y) for _ in range(2)]
+
+
+def first_fit(seeds=3):
+    """A process's first fit of 2,000 rows, beside its second and a bare import."""
+    imported = min(
+        in_new_process(once, import_module, "tensorflow") for _ in range(seeds)
+    )
+    first, second = np.min(
+        [in_new_process(_first_and_second_fit) for _ in range(seeds)], 0
+    )
+    yield {"First fit, s": first, "Second, s": second, "import tensorflow, s": imported}
 
 
 # The training engine
@@ -122,8 +150,8 @@ def recompilation():
         ("Layer sizes", {"hidden_layer_sizes": (64, 31)}, None),
     ]:
         network = plain_network(0).set_params(**options)
-        time = once(network.fit, split.X[:n_rows], split.y[:n_rows])
-        yield {"Change": change, "Fit, s": time}
+        rows = split.X[:n_rows], split.y[:n_rows]
+        yield {"Change": change, "Fit, s": once(network.fit, *rows)}
 
 
 # Threshold tuning
@@ -292,6 +320,36 @@ def many_fits(n_fits=100):
         }
 
 
+def small_chunks(peers=True, n_rows=100_000, size=500):
+    """The median call of partial_fit, once a stream's features are chosen."""
+    X, y = _interacting(n_rows)
+    models = {"skimbal": FocalMLPClassifier(random_state=0)}
+    models |= {"MLPClassifier": MLPClassifier(random_state=0)} if peers else {}
+    for name, model in models.items():
+        train = partial(model.partial_fit, classes=[0, 1])
+        times = [once(train, X[rows], y[rows]) for rows in gen_batches(n_rows, size)]
+        late = 1000 * np.median(times[len(times) // 2 :])
+        yield {"Model": name, "A call, ms": late, "All the calls, s": sum(times)}
+
+
+def many_classes_or_dates(n_rows=10_000):
+    """The CPU time of a warm fit, with 500 classes and with 100 columns of dates."""
+    rng = np.random.default_rng(0)
+    classes = rng.integers(500, size=n_rows)
+    clusters = rng.normal(size=(500, 30))[classes] + rng.normal(size=(n_rows, 30))
+    days = pd.DataFrame(2000 * rng.random((n_rows, 100))).add_prefix("x")
+    y = rng.random(n_rows) < 0.02 + 0.1 * (days["x0"] > 1500)
+    dates = days.apply(pd.to_datetime, unit="D", origin="2018-01-01")
+    for job, rows in {
+        "30 numbers, 2 classes": (clusters, classes < 50),
+        "30 numbers, 500 classes": (clusters, classes),
+        "100 numbers": (days, y),
+        "100 dates": (dates, y),
+    }.items():
+        train = partial(FocalMLPClassifier(random_state=0).fit, *rows)
+        yield {"Job": job, "CPU s": seconds(train, 2, time.process_time)}
+
+
 def _search(n_jobs, gammas):
     tuner = ThresholdTuner(FocalMLPClassifier(random_state=0))
     search = GridSearchCV(tuner, {"estimator__gamma": gammas}, cv=3, n_jobs=n_jobs)
@@ -403,8 +461,42 @@ def alternatives(peers=True, shapes=((500, 10), (100_000, 30))):
             yield from ({"Shape": shape} | row for row in calls(X, y, peers))
 
 
+def _time_calls(n_rows):
+    X, y = make_claims(2 * n_rows, random_state=1)
+    X, X_new, y, y_new = train_test_split(X, y, train_size=n_rows, shuffle=False)
+    tuner = ThresholdTuner(FocalMLPClassifier(random_state=0))
+    encoder, broken = TableEncoder(), X_new.assign(amount=100 * X_new["amount"])
+    frozen = {"a": FrozenEstimator(tuner), "b": FrozenEstimator(tuner)}
+    calls = {
+        "fit": lambda: tuner.fit(X, y),
+        "predict": lambda: tuner.predict(X_new),
+        "explain": lambda: tuner.explain(X_new),
+        "reasons": lambda: tuner.reasons(X_new),
+        "drift": lambda: tuner.drift(broken),
+        "report": lambda: tuner.report(X_new, y_new, by="channel"),
+        "report, held out": tuner.report,
+        "retune": lambda: tuner.retune(min_recall=0.8),
+        "recalibrate, rows": lambda: tuner.recalibrate(X_new, y_new),
+        "recalibrate, prevalence": lambda: tuner.recalibrate(prevalence=0.01),
+        "compare, frozen": lambda: compare(X_new, y_new, frozen).difference("a", "b"),
+        "pickle": lambda: pickle.loads(pickle.dumps(tuner)),
+        "TableEncoder.fit": lambda: encoder.fit(X, y),
+        "TableEncoder.transform": lambda: encoder.transform(X_new),
+    }
+    repeat = 2 if n_rows < 100_000 else 1
+    return {name: 1000 * seconds(call, repeat) for name, call in calls.items()}
+
+
+def every_call(sizes=(1000, 30_000, 300_000)):
+    """Milliseconds for each call on generated claims, with as many new rows as old."""
+    by_size = {f"{n_rows:,} rows": _time_calls(n_rows) for n_rows in sizes}
+    for call, row in pd.DataFrame(by_size).iterrows():
+        yield {"Call": call} | row.to_dict()
+
+
 PARTS = [
     imports,
+    first_fit,
     plain_fit,
     recompilation,
     tuning_cost,
@@ -413,6 +505,9 @@ PARTS = [
     large_table,
     wide_sparse,
     many_fits,
+    small_chunks,
+    many_classes_or_dates,
+    every_call,
     parallel_search,
     fisher_speed,
     fisher_memory,

@@ -7,7 +7,7 @@ into features, by scaling, binning or one-hot encoding them.
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 from typing import Self, TypeAlias
 
@@ -194,6 +194,10 @@ class Block(ABC):
     @abstractmethod
     def describe(self, n_features: int) -> str:
         """Say what a column became, if it has so many of this block's features."""
+
+    def append(self, other: Self) -> Self:
+        """Return one block with the features of both, which costs half the calls."""
+        return type(self)(*map(np.append, astuple(self), astuple(other)))
 
     @property
     def feature_columns(self) -> np.ndarray:

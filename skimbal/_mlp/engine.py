@@ -105,10 +105,8 @@ class Engine:
         self._buffers = self._allocate(optimizer, n_rows)
         self.rows_per_call = self._buffers.codes.size
 
-        self._n_steps, self._layout = (
-            float(optimizer.n_steps),
-            Layout.from_state(optimizer),
-        )
+        self._n_steps = float(optimizer.n_steps)
+        self._layout = Layout.from_state(optimizer)
         self._decay = config.decay(self._n_steps + n_rows / config.batch_size)
         arrays = (
             self._layout.pack(optimizer),
@@ -121,7 +119,8 @@ class Engine:
             config.n_members,
             config.batch_size,
         )
-        self._arguments = Arguments(*tf.nest.map_structure(to_tensor, arrays), masks)
+        parameters, gamma, bounds = tf.nest.map_structure(to_tensor, arrays)
+        self._arguments = Arguments(parameters, gamma, bounds, masks)
         self._device = _device()
         signature = tf.nest.map_structure(
             _ArraySpec.from_array, (self._arguments, self._buffers)
@@ -152,7 +151,7 @@ class Engine:
     def ensemble(self) -> Ensemble:
         """Return the members as their running averages have them."""
         hidden, flat = self._arguments.parameters
-        *kernels, others = (parameter.average.numpy() for parameter in (*hidden, flat))
+        *kernels, others = (np.array(own.average) for own in (*hidden, flat))
         members = self._layout.weights(NUMPY, kernels, others).ensemble(NUMPY)
         parts = [members.first_kernel[:, : self._n_dense].T]
         if self._sparse_kernel is not None:

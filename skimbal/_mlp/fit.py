@@ -20,7 +20,7 @@ from skimbal._mlp.initialization import (
     univariate_scales,
 )
 from skimbal._mlp.sampling import MIN_STEPS, Epoch, plan_epochs, shuffled_epochs
-from skimbal._mlp.state import TrainingState
+from skimbal._mlp.state import OptimizerState, TrainingState
 from skimbal._utils.backend import start_tensorflow
 from skimbal._utils.parallel import single_threaded_blas
 
@@ -111,6 +111,14 @@ def fit_next_chunk(
     return _train_one_pass(config, state, EncodedData.from_training_data(data, encoder))
 
 
+def resumed_optimizer(config: Config, state: TrainingState) -> OptimizerState:
+    """Return the optimiser's state or, as `fit` keeps none, one of as many steps."""
+    if state.optimizer is not None:
+        return state.optimizer
+    n_steps = max(state.n_rows / config.batch_size, MIN_STEPS) if state.n_rows else 0
+    return initial_optimizer(state, n_steps=n_steps)
+
+
 def check_same_networks(config: Config, state: TrainingState) -> None:
     """Refuse options that the networks so far cannot be trained further with."""
     ensemble = state.model.ensemble
@@ -142,12 +150,7 @@ def _train_one_pass(
     config: Config, state: TrainingState, encoded: EncodedData
 ) -> FitResult:
     """Visit each row of a chunk once, and keep the calibration and the optimiser."""
-    optimizer = state.optimizer
-    if optimizer is None:  # `fit` keeps none, but took about this many steps
-        n_steps = (
-            max(state.n_rows / config.batch_size, MIN_STEPS) if state.n_rows else 0
-        )
-        optimizer = initial_optimizer(state, n_steps=n_steps)
+    optimizer = resumed_optimizer(config, state)
     state = state.with_data(config, encoded)
     # A batch under half full takes that share of a step, so a few rows count little.
     rows_per_step = min(config.batch_size / 2, state.n_rows)

@@ -4,7 +4,7 @@ The weights of a new feature start at zero, so the model scores as it did until 
 trained further.
 """
 
-from dataclasses import astuple, replace
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -55,9 +55,8 @@ def add_categories(
 
     blocks, means = encoder.blocks, np.pad(encoder.means, (0, len(columns)))
     block = OneHot(np.array(columns), np.array(values), np.zeros(len(values)))
-    if blocks and isinstance(last := blocks[-1], OneHot):  # each block costs a call
-        blocks, fields = blocks[:-1], map(np.append, astuple(last), astuple(block))
-        block = OneHot(*fields)
+    if blocks and isinstance(last := blocks[-1], OneHot):
+        blocks, block = blocks[:-1], last.append(block)
     encoder = replace(encoder, blocks=(*blocks, block), means=means)
     return _widened(state, state.model.schema, encoder)
 

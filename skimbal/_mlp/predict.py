@@ -6,11 +6,13 @@ so the two routes can differ by about 1e-6.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
 from skimbal._columns.schema import Table
+from skimbal._encoding.base import Block
+from skimbal._encoding.encoder import FeatureEncoder
 from skimbal._encoding.product import FastProduct
 from skimbal._mlp.model import Ensemble, Model
 from skimbal._utils.arrays import to_dense
@@ -63,7 +65,28 @@ class Predictor:
     @cached_property
     def _in_double(self) -> Model:
         """The model with its weights cast once, which takes longer than one row."""
-        ensemble = self.model.ensemble
+        model = _with_merged_blocks(self.model)
+        ensemble = model.ensemble
         kernels = tuple(kernel.astype(np.float64, "C") for kernel in ensemble.kernels)
         biases = tuple(bias.astype(np.float64) for bias in ensemble.biases)
-        return replace(self.model, ensemble=Ensemble(kernels, biases))
+        return replace(model, ensemble=Ensemble(kernels, biases))
+
+
+def _with_merged_blocks(model: Model) -> Model:
+    """Return the same model with one block of each type, since each call takes time."""
+    encoder = model.encoder
+    if not isinstance(encoder, FeatureEncoder) or not encoder.blocks:
+        return model
+    types = list(dict.fromkeys(map(type, encoder.blocks)))
+    blocks = tuple(
+        reduce(Block.append, (block for block in encoder.blocks if type(block) is own))
+        for own in types
+    )
+    places = [types.index(type(b)) for b in encoder.blocks for _ in range(b.width)]
+    order = np.argsort(places, stable=True)
+    kernel = model.ensemble.first_kernel[:, np.r_[order, len(order) : encoder.width]]
+    return replace(
+        model,
+        encoder=replace(encoder, blocks=blocks, means=encoder.means[order]),
+        ensemble=model.ensemble.with_first_kernel(kernel),
+    )

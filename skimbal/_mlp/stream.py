@@ -24,10 +24,14 @@ from skimbal._encoding.encoder import FeatureEncoder
 from skimbal._encoding.training_data import TrainingData
 from skimbal._mlp.buffer import Buffer, capacity
 from skimbal._mlp.config import Config
-from skimbal._mlp.fit import check_same_networks, fit_first_chunk, fit_next_chunk
+from skimbal._mlp.fit import (
+    check_same_networks,
+    fit_first_chunk,
+    fit_next_chunk,
+    resumed_optimizer,
+)
 from skimbal._mlp.fitted import Ambiguity, FittedMLP, Stream
 from skimbal._mlp.history import append_epoch
-from skimbal._mlp.initialization import initial_optimizer
 from skimbal._mlp.late_features import (
     add_categories,
     add_columns,
@@ -42,7 +46,6 @@ from skimbal._mlp.monotonic import (
     check_direction,
     with_constraints,
 )
-from skimbal._mlp.sampling import MIN_STEPS
 from skimbal._utils.arrays import Matrix, take
 from skimbal._utils.labels import Labels
 from skimbal._utils.validation import Header
@@ -226,9 +229,7 @@ class StreamTrainer:
         state = add_words(fitted.state, table, X)
         if state is not fitted.state:
             table = state.model.schema.partial_fit_transform(X)
-        if state.optimizer is None:  # `fit` keeps none, but took about this many steps
-            n_steps = max(state.n_rows / self.config.batch_size, MIN_STEPS)
-            state = replace(state, optimizer=initial_optimizer(state, n_steps=n_steps))
+        state = replace(state, optimizer=resumed_optimizer(self.config, state))
         state = add_categories(state, table, only_words=fitted.stream is None)
         return table, replace(fitted, state=state)
 

@@ -243,7 +243,7 @@ def by_sorted_class(model: BaseEstimator, outputs: ArrayLike) -> np.ndarray:
     A single score a row is then higher for the second of those.
     """
     outputs, classes = np.asarray(outputs), np.asarray(getattr(model, "classes_", ()))
-    if (classes[:-1] < classes[1:]).all():
+    if classes.tolist() == sorted(classes.tolist()):
         return outputs
     return -outputs if outputs.ndim == 1 else outputs[:, classes.argsort()]
 

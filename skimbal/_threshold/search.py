@@ -41,7 +41,7 @@ class Rule:
         if self.positive == 0:
             return self.threshold - scores
         decisions = scores - self.threshold
-        if self.positive == 1:  # a score at the threshold is flagged
+        if self.positive == 1 and not decisions.all():  # the threshold itself flags
             decisions[decisions == 0] = np.finfo(decisions.dtype).tiny
         return decisions
 

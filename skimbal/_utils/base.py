@@ -98,7 +98,7 @@ class LogOddsClassifier(Classifier[Result]):
         """
         scores = self.decision_function(X)
         if scores.ndim == 1:
-            return expit(np.column_stack([-scores, scores]))
+            return expit(np.array([-scores, scores]).T, order="C")
         return softmax(scores, axis=1)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:

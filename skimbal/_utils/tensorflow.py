@@ -13,8 +13,8 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # oneDNN announces itself whatever the log level, and XLA does not use it.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
-# TensorFlow's import ends by loading Keras, if it can. That takes a second, and training
-# does not need it. None in `sys.modules` fails that one import, and later ones work.
+# TensorFlow's import ends by loading Keras, if it can. That takes a second, and the
+# engine does not need it. None in `sys.modules` fails that one import and no other.
 _KERAS_ENTRY = "keras.src.optimizers"
 if "keras" not in sys.modules:
     sys.modules[_KERAS_ENTRY] = None  # type: ignore[assignment]
