@@ -142,37 +142,35 @@ def bank_marketing():
     return DataSet("bank_marketing", X.drop(columns="duration"), y)
 
 
-def _table_index():
-    return json.loads(data_path("tables/tables.json").read_text("utf-8"))
+def _table_index(folder):
+    return json.loads(data_path(f"{folder}/tables.json").read_text("utf-8"))
 
 
-def table_names():
-    """Return the development tables. The credit card table is reported apart."""
-    return [name for name in _table_index() if name != CREDITCARD]
+def table_names(folder="tables"):
+    """Return the tables, by default the development ones. Credit cards stand apart."""
+    return [name for name in _table_index(folder) if name != CREDITCARD]
 
 
-def is_in_time_order(name):
-    return _table_index()[name]["time"] is not None
+def is_in_time_order(name, folder="tables"):
+    return _table_index(folder)[name]["time"] is not None
 
 
-def table(name):
+def table(name, folder="tables"):
     """Return a table's latest rows or, if it has no time, a stratified sample."""
-    X, entry = (
-        pd.read_parquet(data_path(f"tables/{name}.parquet")),
-        _table_index()[name],
-    )
+    X = pd.read_parquet(data_path(f"{folder}/{name}.parquet"))
+    entry = _table_index(folder)[name]
     y = X.pop("target").to_numpy(int)
     columns = Columns(*(tuple(entry[key]) for key in ("categories", "dates", "text")))
-    if not is_in_time_order(name):
+    if not is_in_time_order(name, folder):
         return DataSet(name, X, y, columns).sample(MAX_TABLE_ROWS)
     latest = slice(None if name in WHOLE_TABLES else -MAX_TABLE_ROWS, None)
     return DataSet(name, X.iloc[latest], y[latest], columns)
 
 
-def table_split(name):
+def table_split(name, folder="tables"):
     """Train on the first 70% by time or, with no time, on a stratified 70%."""
-    data = table(name)
-    if not is_in_time_order(name):
+    data = table(name, folder)
+    if not is_in_time_order(name, folder):
         return data.random_split(0.7)
     n_train = int(0.7 * len(data.y))
     return data.split(slice(n_train), slice(n_train, None))

@@ -8,6 +8,7 @@ import sys
 import time
 from dataclasses import asdict, replace
 from functools import partial
+from tempfile import TemporaryDirectory
 
 import _data
 import numpy as np
@@ -140,6 +141,45 @@ def _skrub(random_state):
     from skrub import tabular_pipeline
 
     return tabular_pipeline(HistGradientBoostingClassifier(random_state=random_state))
+
+
+def _unseen_splits():
+    return [[_data.table_split(name, "unseen")] for name in _data.table_names("unseen")]
+
+
+def unseen_tables(peers=True, seeds=3):
+    """The raw tables that are kept for one measurement a release."""
+    others = TREES | {"skrub": _skrub} if peers else {}
+    return side_by_side(_unseen_splits(), FOCAL, others, seeds)
+
+
+class AutoGluon:
+    """AutoGluon's tree models and their ensemble, with one core and 60 seconds."""
+
+    def __init__(self, random_state):
+        self.folder = TemporaryDirectory()
+
+    def fit(self, X, y):
+        from autogluon.tabular import TabularPredictor
+
+        self.model = TabularPredictor(
+            "target",
+            eval_metric="average_precision",
+            path=self.folder.name,
+            verbosity=0,
+        )
+        neural = ["NN_TORCH", "FASTAI"]
+        rows = X.assign(target=y)
+        self.model.fit(rows, time_limit=60, num_cpus=1, excluded_model_types=neural)
+        return self
+
+    def predict_proba(self, X):
+        return self.model.predict_proba(X).to_numpy()
+
+
+def autogluon():
+    """The same tables. Install AutoGluon first, which needs an older pandas."""
+    return side_by_side(_unseen_splits(), {}, {"AutoGluon": AutoGluon}, 1)
 
 
 def table_encoder(peers=True, seeds=1):
@@ -406,6 +446,8 @@ PARTS = [
     multiclass,
     edge_cases,
     raw_tables,
+    unseen_tables,
+    autogluon,
     table_encoder,
     streams,
     creditcard,
