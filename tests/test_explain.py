@@ -290,3 +290,12 @@ def test_selectors_keep_the_columns_that_matter(name):
         RFE(model, n_features_to_select=3, step=2, importance_getter=getter),
     ):
         assert_array_equal(selector.fit(X, y).get_support(indices=True), [0, 1, 2])
+
+
+def test_importances_of_many_classes_follow_all_their_contributions():
+    rng = np.random.default_rng(0)
+    y = rng.integers(12, size=2400)
+    X = rng.normal(size=(12, 5))[y] * [4, 2, 1, 0, 0] + rng.normal(size=(2400, 5))
+    model = FocalMLPClassifier(n_estimators=2, random_state=0).fit(X, y)
+    sizes = np.abs(model.explain(X)["values"]).mean(axis=(0, 2))
+    assert_allclose(model.feature_importances_, sizes / sizes.sum(), atol=0.03)

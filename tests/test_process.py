@@ -88,3 +88,16 @@ def test_a_fit_is_silent_and_keeps_the_users_settings(run):
         multiprocessing.set_start_method("spawn")
     """)
     assert printed == []
+
+
+def test_training_leaves_keras_for_later(run_python):
+    printed = run_python("""
+        import sys
+        from skimbal import FocalMLPClassifier
+
+        FocalMLPClassifier().fit([[0], [1], [2], [3]], [0, 0, 1, 1])
+        print("keras" in sys.modules)
+        from tensorflow.keras.optimizers import Adam
+        print(Adam().name)
+    """)
+    assert printed.split() == ["False", "adam"]

@@ -217,7 +217,9 @@ def _break_tie(readings: dict[str, dict[str, datetime]], has_times: bool) -> str
         steps = np.unique(np.diff(own.astype("M8[M]")))
         is_usual_day = not has_times and _days_of_month(own) <= {1, 30, 31}
         # The days of a single month have a constant field too, and so have a year's.
-        may_be_month = any(np.ptp(d.astype("M8[M]")) == 0 for d in days.values())
+        may_be_month = any(
+            len(np.unique(d.astype("M8[M]"))) == 1 for d in days.values()
+        )
         may_be_year = bool(year_first) and len(steps) > 1
         if is_usual_day or not (may_be_month or may_be_year):
             return monthly[0]

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
 
-from skimbal import FocalMLPClassifier, ThresholdTuner, compare
+from skimbal import FocalMLPClassifier, TableEncoder, ThresholdTuner, compare
 from skimbal._columns.schema import Table
 from skimbal._encoding.base import ColumnSummary
 from skimbal._encoding.datetime import calendar_part
@@ -331,3 +331,11 @@ def test_whole_numbers_with_steep_tails_are_not_taken_for_ids():
     data = training_data(X, risk + rng.logistic(size=n) > 0)
     chosen = select_target_encodings(data, [], [0, 1], [], max_one_hot=99)
     assert [statistics.columns for statistics in chosen] == [(1,)]
+
+
+def test_the_one_time_between_many_dates_that_matters_is_found():
+    rng = np.random.default_rng(0)
+    days = rng.integers(1000, size=(3000, 1)) + rng.integers(60, size=(3000, 30))
+    y = rng.random(3000) < 0.02 + 0.3 * (abs(days[:, 23] - days[:, 7]) < 6)
+    X = pd.DataFrame(np.datetime64("2020-01-01") + days.astype("m8[D]")).add_prefix("d")
+    assert "d7_to_d23" in TableEncoder().fit(X, y).get_feature_names_out()
