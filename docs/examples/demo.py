@@ -34,11 +34,7 @@ def search(X, y):
     print(f"Best: {best.best_params_}")
 
     perceptron = make_pipeline(StandardScaler(), Perceptron(random_state=0))
-    models = {
-        "Best of the search": best,
-        "Perceptron": perceptron.fit(X, y),
-        "Perceptron, tuned": ThresholdTuner(perceptron).fit(X, y),
-    }
+    models = {"Best of the search": best, "Perceptron": perceptron.fit(X, y)}
     print(f"\nOn {len(y_test)} other images, {y_test.sum()} of them eights:")
     for name, model in models.items():
         flagged = model.predict(X_test)
