@@ -232,11 +232,8 @@ class Engine:
     def _plan_steps(self, n_rows: int) -> None:
         buffers, size = self._buffers, self._config.batch_size
         batch_sizes = np.minimum(np.arange(n_rows, 0, -size), size)
-        sizes, n_steps = (
-            np.minimum(batch_sizes / self._rows_per_step, 1),
-            len(batch_sizes),
-        )
-        rate = self._config.learning_rate
+        sizes = np.minimum(batch_sizes / self._rows_per_step, 1)
+        n_steps, rate = len(sizes), self._config.learning_rate
         steps = Step.plan(self._n_steps, sizes, rate, self._decay, self._n_dense)
         buffers.scalars[:n_steps] = np.transpose(steps)
         buffers.mask_choices[:n_steps] = self._rng.integers(
@@ -341,7 +338,7 @@ def _masks(
 ) -> tuple[tf.Tensor, ...]:
     """Return each hidden layer's dropout factors, which are empty if it has none.
 
-    Fits share them. Each still draws which masks a step takes, and which rows.
+    Fits share them, and each draws its own choice among them for every step.
     """
     masks, rng = [], np.random.default_rng(0)
     for n_units, rate in zip(sizes, rates, strict=True):
