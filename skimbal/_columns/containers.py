@@ -417,7 +417,7 @@ def _row(frame: "pd.DataFrame") -> list[object]:
     # Indexing is far faster than `to_numpy` on columns of strings. But it casts the row
     # to a common dtype, which rounds long integers, or raises if they are Arrow's or a
     # date is out of range. So its result is used only if nothing had to be cast.
-    with suppress(ValueError):
+    with suppress(ValueError, OverflowError):
         if (row := frame.iloc[0]).dtype == object:
             return row.tolist()
     return frame.to_numpy(object)[0].tolist()

@@ -245,7 +245,7 @@ def test_categories_and_target_encodings_are_bounded(monkeypatch):
     for module in categorical, late_features:
         monkeypatch.setattr(module, "MAX_CATEGORIES", 450)
     X, y = shops(4000)
-    ids = X["shop"].str[1:].astype(int).mask(X.index >= 3000, X.index)
+    ids = X["shop"].str[1:].astype(int).mask(X.index >= 3000, X.index.to_numpy())
     X = pd.DataFrame({"number": ids, "name": [f"{'ab'[i % 2]}{i}" for i in ids]})
     kinds = dict.fromkeys(X, "category")
     model = stream(

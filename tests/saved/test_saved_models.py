@@ -25,6 +25,8 @@ from skimbal import (
 from skimbal._persistence import codec
 
 FOLDER = Path(__file__).parent
+# One fixture holds a Pipeline, which warns under any other release of scikit-learn.
+pytestmark = pytest.mark.filterwarnings("ignore:Trying to unpickle estimator Pipeline")
 
 
 def cases():
